@@ -1,0 +1,23 @@
+"""Incremental audio features in NumPy and Numba. Packet size never changes a result."""
+
+from streamguard_kernels.extractor import Extractor, Feature
+from streamguard_kernels.filterbank import LogFilterbank, log_mel, mel_filters, sub_bands
+from streamguard_kernels.lfcc import Lfcc
+from streamguard_kernels.phase import PhaseStatistics
+from streamguard_kernels.ring import RingBuffer
+from streamguard_kernels.rolling import RollingStatistics
+from streamguard_kernels.spectrum import Framing
+
+__all__ = [
+    "Extractor",
+    "Feature",
+    "Framing",
+    "Lfcc",
+    "LogFilterbank",
+    "PhaseStatistics",
+    "RingBuffer",
+    "RollingStatistics",
+    "log_mel",
+    "mel_filters",
+    "sub_bands",
+]

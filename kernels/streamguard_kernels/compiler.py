@@ -1,0 +1,22 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.int64]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile on first use, cache on disk and release the GIL.
+
+    There is no fastmath: reordered sums would make a frame depend on its place in a packet.
+    """
+    return cast(Callable[P, R], njit(cache=True, nogil=True, error_model="numpy")(function))

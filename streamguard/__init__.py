@@ -1,0 +1,39 @@
+"""A streaming detector of fake voices.
+
+>>> for verdict in streamguard.load().scan("call.flac"):
+...     print(verdict.end_s, verdict.label)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from streamguard.errors import AudioError, DeviceError, ModelError, StreamguardError
+from streamguard.results import Label, Summary, Verdict
+
+if TYPE_CHECKING:
+    from streamguard.detector import Detector, load
+    from streamguard.scanning import Scan
+    from streamguard.stream import Stream
+
+__all__ = [
+    "AudioError",
+    "Detector",
+    "DeviceError",
+    "Label",
+    "ModelError",
+    "Scan",
+    "Stream",
+    "StreamguardError",
+    "Summary",
+    "Verdict",
+    "load",
+]
+
+# These need torch, which `streamguard --help` should not wait for.
+_LAZY = {"Detector": "detector", "load": "detector", "Scan": "scanning", "Stream": "stream"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'streamguard' has no attribute {name!r}")
+    return getattr(import_module(f"streamguard.{_LAZY[name]}"), name)

@@ -1,0 +1,44 @@
+"""What the detector reports. Higher numbers always mean more likely a spoof."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+Label = Literal["genuine", "spoof", "uncertain", "no_speech"]
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    label: Label
+    spoof_score: float | None
+    """A calibrated natural-log likelihood ratio; None for `no_speech`."""
+    spoof_probability: float | None = field(init=False)
+    """The score as a probability, if spoofs and genuine voices were equally common."""
+    channel: int
+
+    def __post_init__(self) -> None:
+        probability = (
+            None if self.spoof_score is None else (1 + math.tanh(self.spoof_score / 2)) / 2
+        )
+        object.__setattr__(self, "spoof_probability", probability)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict(Judgement):
+    """The judgement of a stream at `end_s`, from its latest window and the speech before it."""
+
+    start_s: float
+    end_s: float
+    alert: bool
+    """True each time the label turns to `spoof`, but not when it returns after a pause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary(Judgement):
+    """The judgement of a whole stream."""
+
+    duration_s: float
+    speech_s: float
+    heard_fraction: float
+    """The share of the audio that arrived and was processed."""
+    alerts: int

@@ -1,0 +1,88 @@
+"""The rolling window, and the batched inference that scores it for many streams at once."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamguard.blocks import Block
+from streamguard.gate import GateState, SpeechGate
+from streamguard.models.network import Network, spoof_logit, window_table
+from streamguard.timing import BLOCK_S, WINDOW_BLOCKS
+
+# Larger batches gain no speed on a CPU, and these bound the memory.
+BLOCKS_PER_BATCH = 32
+WINDOWS_PER_BATCH = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The network's opinion of the window that ends with a block."""
+
+    end: int
+    logit: float | None  # None if that block holds no speech
+    speech_s: float  # in the whole window
+
+
+@dataclass(slots=True)
+class Window:
+    """One stream's latest blocks: encoded if they hold speech, else None."""
+
+    gate: GateState = field(default_factory=GateState)
+    blocks: deque[Tensor | None] = field(default_factory=lambda: deque(maxlen=WINDOW_BLOCKS))
+
+
+class WindowScorer:
+    """Shared by all streams, and keeps nothing of any."""
+
+    def __init__(self, network: Network, device: torch.device) -> None:
+        self._network = network.eval().to(device)
+        self._device = device
+        self._gate = SpeechGate()
+        self.features = network.features
+
+    @torch.inference_mode()
+    def advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[Reading]]:
+        """Move each window over its new blocks, with a reading for each block."""
+        speech = self._gate.find_speech([(window.gate, blocks) for window, blocks in streams])
+        steps = [
+            (index, block, flag)
+            for index, ((_, blocks), flags) in enumerate(zip(streams, speech, strict=True))
+            for block, flag in zip(blocks, flags, strict=True)
+        ]
+        encoded = iter(self._encode([block for _, block, flag in steps if flag]))
+        contents = []
+        for index, _, flag in steps:
+            held = streams[index][0].blocks
+            held.append(next(encoded) if flag else None)
+            contents.append([block for block in held if block is not None] if flag else [])
+        logits = iter(self._classify([content for content in contents if content]))
+        readings: list[list[Reading]] = [[] for _ in streams]
+        for (index, block, flag), content in zip(steps, contents, strict=True):
+            logit = next(logits) if flag else None
+            readings[index].append(Reading(block.end, logit, len(content) * BLOCK_S))
+        return readings
+
+    def _encode(self, blocks: list[Block]) -> list[Tensor]:
+        encoded: list[Tensor] = []
+        for start in range(0, len(blocks), BLOCKS_PER_BATCH):
+            frames = np.stack([block.frames for block in blocks[start : start + BLOCKS_PER_BATCH]])
+            batch = self._network.encode(torch.from_numpy(frames).to(self._device))
+            # Copied, or one idle stream would keep a whole batch alive.
+            encoded += [row.clone() for row in batch]
+        return encoded
+
+    def _classify(self, windows: list[list[Tensor]]) -> list[float]:
+        logits: list[float] = []
+        for start in range(0, len(windows), WINDOWS_PER_BATCH):
+            rows: list[Tensor] = []
+            spans = []
+            for window in windows[start : start + WINDOWS_PER_BATCH]:
+                spans.append(range(len(rows), len(rows) + len(window)))
+                rows += window
+            table = window_table(spans).to(self._device)
+            logits += spoof_logit(self._network.classify(torch.stack(rows), table)).tolist()
+        return logits

@@ -1,0 +1,1 @@
+"""Everything that makes weights: corpora, augmentation, losses, the trainer, calibration."""

@@ -1,0 +1,1 @@
+"""Neural codecs and vocoders that turn genuine clips into matched fakes."""

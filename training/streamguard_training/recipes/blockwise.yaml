@@ -1,0 +1,46 @@
+network:
+  architecture: blockwise
+  width: 384
+  layers: 2
+pretrained:
+  name: openai/whisper-tiny
+  revision: 169d4a4341b33bc18d8881c4b69c2e104e1cc0af
+steps: 5000
+batch: 32
+crop_s: 1.5
+optimiser:
+  learning_rate: 3.0e-4
+loss:
+  focal_gamma: 0
+  pairwise_weight: 0
+augmentation:
+  speed: 0.15
+  room: 0.2
+  noise: 0.3
+  microphone: 0.4
+  rawboost: 0.1
+  suppression: 0.08
+  clipping: 0.05
+  low_pass: 0.06
+  compression: 0.2
+  telephone: 0.25
+  packet_loss: 0.03
+  quantisation: 0.1
+held_out:
+  speaker_share: 0.08
+  repos:
+    # Fakes beside their own ground truth
+    - OlaWod/FreeVC-demo
+    - ditto-tts/ditto-tts.github.io
+    - flashspeech/flashspeech.github.io
+    - funcodec/funcodec.github.io
+    - kkksuper/Single-Codec
+    - styletts2/styletts2.github.io
+    - unitspeech/unitspeech.github.io
+    # Commercial voices
+    - MiniMax-AI/MiniMax-AI.github.io
+    - ryangermick/ring-ring
+    # Video sound, acted emotion and telephone prompts
+    - jim-schwoebel/sample_voice_data
+    - sylaschacko/voice-emotion-analysis
+    - pbxware/asterisk-sounds
