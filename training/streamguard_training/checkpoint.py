@@ -19,17 +19,18 @@ class Checkpoint:
     """One file, replaced in a single step so that a kill leaves the old state or the new."""
 
     def __init__(
-        self, path: Path, recipe: Recipe, network: Network, optimiser: torch.optim.Optimizer
+        self, path: Path, recipe: Recipe, network: Network, optimisers: list[torch.optim.Optimizer]
     ) -> None:
         self._path = path
         self._recipe = recipe
         self._network = network
-        self._optimiser = optimiser
+        self._optimisers = optimisers
 
     def save(self, step: int) -> None:
         tensors = {f"network/{name}": value for name, value in self._network.state_dict().items()}
-        for index, moments in self._optimiser.state_dict()["state"].items():
-            tensors |= {f"{index}/{name}": value for name, value in moments.items()}
+        for number, optimiser in enumerate(self._optimisers):
+            for index, moments in optimiser.state_dict()["state"].items():
+                tensors |= {f"{number}.{index}/{name}": value for name, value in moments.items()}
         recipe = self._recipe.model_dump_json()
         partial = self._path.with_suffix(".part")
         save_file(tensors, partial, {"format": FORMAT_VERSION, "step": str(step), "recipe": recipe})
@@ -48,8 +49,10 @@ class Checkpoint:
                 group, name = key.split("/")
                 groups.setdefault(group, {})[name] = value
             self._network.load_state_dict(groups.pop("network"))
-            state = {int(index): moments for index, moments in groups.items()}
-            self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+            for number, optimiser in enumerate(self._optimisers):
+                indices = range(sum(len(group["params"]) for group in optimiser.param_groups))
+                state = {index: groups[f"{number}.{index}"] for index in indices}
+                optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
             return int(metadata["step"])
         except TrainingError:
             raise

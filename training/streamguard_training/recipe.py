@@ -13,20 +13,11 @@ from streamguard.settings import Settings
 from streamguard.timing import BLOCK_S, WINDOW_S
 from streamguard_training.augment import Augmentation
 from streamguard_training.losses import Loss
+from streamguard_training.optimiser import Optimiser
 from streamguard_training.pretrained import Pretrained
 from streamguard_training.sampling import HeldOut
 
 SHIPPED = Path(__file__).parent / "recipes"
-
-
-class Optimiser(Settings):
-    """AdamW, with a linear warm-up and then a cosine fall to the final rate."""
-
-    learning_rate: float = Field(default=3e-4, gt=0)
-    head_factor: float = Field(default=1, gt=0)  # how much faster pooling and classifier learn
-    final_rate: float = Field(default=1e-6, ge=0)
-    warmup_share: float = Field(default=0.05, ge=0, lt=1)
-    weight_decay: float = Field(default=0.01, ge=0)
 
 
 class Recipe(Settings):

@@ -30,8 +30,8 @@ def fit(
     """Train to the recipe's last step, going on from the checkpoint if there is one."""
     torch.manual_seed(recipe.seed)
     network = recipe.network.build().to(device)
-    optimiser = _optimiser(recipe, network)
-    checkpoint = Checkpoint(checkpoint_path, recipe, network, optimiser)
+    optimisers = recipe.optimiser.build(network)
+    checkpoint = Checkpoint(checkpoint_path, recipe, network, optimisers)
     if done := checkpoint.restore():
         console.print(f"Resuming after step {done}")
     elif recipe.pretrained:
@@ -42,16 +42,17 @@ def fit(
     losses = []
     for step, batch in zip(steps, track(loader, "Training", console=console), strict=False):
         torch.manual_seed(recipe.seed * SEED_STRIDE + step)
-        for group in optimiser.param_groups:
-            group["lr"] = group["factor"] * learning_rate(recipe, step)
         loss = recipe.loss(batch.logits(network.train()), batch.labels.to(device))
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             raise TrainingError(f"the loss is {losses[-1]} at step {step}; lower the learning rate")
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), GRADIENT_LIMIT)
-        optimiser.step()
-        optimiser.zero_grad()
+        for optimiser in optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak_rate"] * recipe.optimiser.schedule(step / recipe.steps)
+            optimiser.step()
+        network.zero_grad()
         if step % recipe.checkpoint_every == 0 or step == recipe.steps:
             checkpoint.save(step)
             console.print(f"step {step}/{recipe.steps}: loss {np.mean(losses):.4f}")
@@ -60,24 +61,3 @@ def fit(
             eer = run_trials(network, (validation[n] for n in range(recipe.validation_batches))).eer
             console.print(f"step {step}/{recipe.steps}: EER {eer:.1f} % on held-out crops")
     return network.eval()
-
-
-def learning_rate(recipe: Recipe, step: int) -> float:
-    settings, progress = recipe.optimiser, step / recipe.steps
-    if progress < settings.warmup_share:
-        return settings.learning_rate * progress / settings.warmup_share
-    fall = (progress - settings.warmup_share) / (1 - settings.warmup_share)
-    height = settings.learning_rate - settings.final_rate
-    return settings.final_rate + height * (1 + math.cos(math.pi * fall)) / 2
-
-
-def _optimiser(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
-    encoder: list[torch.Tensor] = []
-    head: list[torch.Tensor] = []
-    for name, weight in network.named_parameters():
-        (head if name.startswith(("attention.", "head.")) else encoder).append(weight)
-    groups = [
-        {"params": encoder, "factor": 1},
-        {"params": head, "factor": recipe.optimiser.head_factor},
-    ]
-    return torch.optim.AdamW(groups, weight_decay=recipe.optimiser.weight_decay, fused=True)

@@ -1,3 +1,4 @@
+# The default model: under two hours on one core.
 network:
   architecture: blockwise
   width: 384
@@ -5,11 +6,16 @@ network:
 pretrained:
   name: openai/whisper-tiny
   revision: 169d4a4341b33bc18d8881c4b69c2e104e1cc0af
-steps: 5000
-batch: 32
+steps: 3700
+batch: 48
 crop_s: 1.5
 optimiser:
-  learning_rate: 3.0e-4
+  # Five times these rates wipe out the pre-training.
+  learning_rate: 5.0e-5
+  muon_rate: 2.0e-4
+  head_rate: 7.0e-4
+  warmup_share: 0.02
+validate_every: 500
 loss:
   focal_gamma: 0
   pairwise_weight: 0

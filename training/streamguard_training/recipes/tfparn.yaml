@@ -1,13 +1,18 @@
+# TFPARN's network, loss and augmentation, on a schedule of under an hour on one core.
 network:
   architecture: tfparn
   dropout: 0
-  training_frames: 40
-steps: 2500
-batch: 32
+  training_frames: 32
+steps: 1500
+batch: 48
 crop_s: 1.5
 optimiser:
-  learning_rate: 3.0e-4
-validation_batches: 10
+  learning_rate: 2.0e-4
+  muon_rate: 5.0e-4
+  head_rate: 5.0e-4
+validate_every: 750
+validation_batches: 8
+calibration_batches: 12
 augmentation:
   speed: 0.15
   room: 0.2
