@@ -1,5 +1,6 @@
 """From the readings of overlapping windows to steady verdicts and a summary."""
 
+import math
 from dataclasses import dataclass
 
 from streamguard.calibration import Calibration
@@ -12,9 +13,11 @@ SPEECH_TO_CLEAR_S = 1.0
 SPEECH_TO_ACCUSE_S = 1.5
 PAUSE_BLOCKS = 3  # a verdict stands through this many blocks without speech
 LEAST_HEARD_TO_CLEAR = 0.9
+PEAK_FREE_S = 30
 
 # In units of the score.
 HYSTERESIS = 0.75
+PEAK_DISCOUNT = 0.3  # for each factor of e by which the speech is longer than PEAK_FREE_S
 CHANGE_MARGIN = 2.0  # by which windows of one voice may differ
 CHANGE_LIMIT = 2.0  # the summed excess over that margin which means another voice
 
@@ -26,7 +29,7 @@ class Evidence:
     logit: float = 0.0
     speech_s: float = 0.0
 
-    def add(self, logit: float, window_s: float, memory_s: float = float("inf")) -> None:
+    def add(self, logit: float, window_s: float, memory_s: float = math.inf) -> None:
         # A window that still holds all the speech replaces the mean. A later one shares all but
         # one block with its predecessor, and so weighs only as much as that block.
         self.speech_s += BLOCK_S
@@ -43,13 +46,14 @@ class Smoother:
         self._recent, self._whole = Evidence(), Evidence()
         self._rise = self._fall = 0.0
         self._label: Label = "uncertain"
+        self._disputed = False
         self._quiet_blocks = PAUSE_BLOCKS
         self._alerts = 0
-        self._peak = float("-inf")
+        self._peak = -math.inf
 
     def update(self, reading: Reading) -> Verdict:
         end_s = reading.end / SAMPLE_RATE
-        start_s = max(0.0, (-(-end_s // BLOCK_S) * BLOCK_S) - WINDOW_S)
+        start_s = max(0.0, math.ceil(end_s / BLOCK_S) * BLOCK_S - WINDOW_S)
         alert = False
         if reading.logit is None:
             self._quiet_blocks += 1
@@ -58,7 +62,8 @@ class Smoother:
         else:
             self._quiet_blocks = 0
             alert = self._hear(reading.logit, reading.speech_s)
-        return Verdict(self._label, self._score(self._recent), self._channel, start_s, end_s, alert)
+        label = "uncertain" if self._disputed else self._label
+        return Verdict(label, self._score(self._recent), self._channel, start_s, end_s, alert)
 
     def summary(self, duration_s: float, heard_fraction: float) -> Summary:
         """All the speech taken together, unless a stretch of it was a spoof on its own."""
@@ -66,9 +71,11 @@ class Smoother:
         score = None
         if speech_s := self._whole.speech_s:
             score = self._score(self._whole)
+            # The longer a genuine call, the higher its worst moment is by chance.
+            peak = self._peak - PEAK_DISCOUNT * math.log(max(speech_s / PEAK_FREE_S, 1))
             if self._peak >= self._calibration.spoof_at:
-                score = max(score, self._peak)
-            label = self._judge(score, speech_s, held="uncertain")
+                score = max(score, peak)
+            label = judge(self._calibration, score, speech_s)
             if label == "genuine" and (self._alerts or heard_fraction < LEAST_HEARD_TO_CLEAR):
                 label = "uncertain"
         speech_s = min(speech_s, duration_s)
@@ -87,9 +94,13 @@ class Smoother:
         # A first impression gives way to the full window that contains it.
         if self._whole.speech_s >= WINDOW_S and self._recent.speech_s >= SPEECH_TO_ACCUSE_S:
             self._peak = max(self._peak, score)
-        previous, self._label = self._label, self._judge(score, self._recent.speech_s, self._label)
+        previous = self._label
+        self._label = judge(self._calibration, score, self._recent.speech_s, previous)
         alert = self._label == "spoof" != previous
         self._alerts += alert
+        # Whoever speaks after a synthetic prompt must not inherit its label.
+        leans_genuine = self._calibration.score(logit, window_s) < 0
+        self._disputed = self._label == "spoof" and not alert and leans_genuine
         return alert
 
     def _voice_changed(self, logit: float, window_s: float) -> bool:
@@ -105,11 +116,15 @@ class Smoother:
     def _score(self, evidence: Evidence) -> float:
         return self._calibration.score(evidence.logit, evidence.speech_s)
 
-    def _judge(self, score: float, speech_s: float, held: Label) -> Label:
-        spoof_at = self._calibration.spoof_at - HYSTERESIS * (held == "spoof")
-        genuine_at = self._calibration.genuine_at + HYSTERESIS * (held == "genuine")
-        if score >= max(spoof_at, 0) and (speech_s >= SPEECH_TO_ACCUSE_S or held == "spoof"):
-            return "spoof"
-        if score <= min(genuine_at, 0) and speech_s >= SPEECH_TO_CLEAR_S:
-            return "genuine"
-        return "uncertain"
+
+def judge(
+    calibration: Calibration, score: float, speech_s: float, held: Label = "uncertain"
+) -> Label:
+    """The label for a score. One that is already `held` is given up less readily."""
+    spoof_at = calibration.spoof_at - HYSTERESIS * (held == "spoof")
+    genuine_at = calibration.genuine_at + HYSTERESIS * (held == "genuine")
+    if score >= max(spoof_at, 0) and (speech_s >= SPEECH_TO_ACCUSE_S or held == "spoof"):
+        return "spoof"
+    if score <= min(genuine_at, 0) and speech_s >= SPEECH_TO_CLEAR_S:
+        return "genuine"
+    return "uncertain"

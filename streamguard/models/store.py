@@ -23,12 +23,14 @@ DEFAULT = "blockwise"
 class Header(Settings):
     network: NetworkSettings
     calibration: Calibration
+    error_rates: str  # in plain words, for reports
 
 
 @dataclass(frozen=True, slots=True)
 class Model:
     header: Header
     network: Network
+    version: str = "unsaved"  # the file's name and the start of its checksum
 
 
 def shipped_models() -> dict[str, Path]:
@@ -76,7 +78,7 @@ def read_model(name_or_path: str | os.PathLike[str]) -> Model:
         raise ModelError(
             f"{path} is damaged or not a model ({reason}); copy it again or reinstall streamguard"
         ) from error
-    return Model(header, network)
+    return Model(header, network, f"{path.stem} {metadata['sha256'][:12]}")
 
 
 def _check_format(path: Path, version: str | None) -> None:

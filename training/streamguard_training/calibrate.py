@@ -37,6 +37,18 @@ def fit_calibration(channels: Sequence[Trials]) -> Calibration:
     )
 
 
+def describe_errors(calibration: Calibration, channels: Sequence[Trials]) -> str:
+    spoofed = np.concatenate([trials.spoofed for trials in channels])
+    scores = np.concatenate([calibration.score(t.logits, t.speech_s) for t in channels])
+    flagged = 100 * (scores >= calibration.spoof_at)
+    cleared = 100 * (scores <= calibration.genuine_at)
+    return (
+        f"On the {scores.size:,} held-out windows that set its thresholds, this model flagged "
+        f"{flagged[~spoofed].mean():.1f} % of the genuine and {flagged[spoofed].mean():.0f} % of "
+        f"the fake, and called {cleared[spoofed].mean():.1f} % of the fake genuine."
+    )
+
+
 def _scores(trials: Trials, slope: float, offset: float, half_trust_s: float) -> np.ndarray:
     unchecked = Calibration.model_construct(slope=slope, offset=offset, half_trust_s=half_trust_s)
     return unchecked.score(trials.logits.astype(float), trials.speech_s)

@@ -8,7 +8,7 @@ from streamguard.models.store import Header, Model, write_model
 from streamguard_training.augment import Augmentation, Augmenter
 from streamguard_training.batches import Batch, Batches
 from streamguard_training.cache import ClipCache
-from streamguard_training.calibrate import fit_calibration
+from streamguard_training.calibrate import describe_errors, fit_calibration
 from streamguard_training.console import console
 from streamguard_training.manifest import Clip, read_manifests
 from streamguard_training.recipe import Recipe
@@ -61,6 +61,8 @@ def train(
     for name, chances in channels.items():
         trials.append(run_trials(network, calibration_batches(chances)))
         console.print(f"Calibrating on held-out crops {name}: EER {trials[-1].eer:.1f} %")
-    header = Header(network=recipe.network, calibration=fit_calibration(trials))
+    calibration = fit_calibration(trials)
+    console.print(rates := describe_errors(calibration, trials))
+    header = Header(network=recipe.network, calibration=calibration, error_rates=rates)
     write_model(path := out / "model.safetensors", Model(header, network))
     return path
