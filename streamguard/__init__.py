@@ -8,11 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from streamguard.errors import AudioError, DeviceError, ModelError, StreamguardError
-from streamguard.results import Label, Summary, Verdict
+from streamguard.results import Label, Segment, Summary, Verdict
 
 if TYPE_CHECKING:
+    from streamguard.audio.pcm import decode
     from streamguard.detector import Detector, load
-    from streamguard.scanning import Scan
+    from streamguard.recordings.scan import Scan
     from streamguard.stream import Stream
 
 __all__ = [
@@ -22,15 +23,23 @@ __all__ = [
     "Label",
     "ModelError",
     "Scan",
+    "Segment",
     "Stream",
     "StreamguardError",
     "Summary",
     "Verdict",
+    "decode",
     "load",
 ]
 
-# These need torch, which `streamguard --help` should not wait for.
-_LAZY = {"Detector": "detector", "load": "detector", "Scan": "scanning", "Stream": "stream"}
+# These need NumPy or torch, which `streamguard --help` should not wait for.
+_LAZY = {
+    "decode": "audio.pcm",
+    "Detector": "detector",
+    "load": "detector",
+    "Scan": "recordings.scan",
+    "Stream": "stream",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -19,5 +19,5 @@ def events(source: str, result: Judgement) -> list[Event]:
     return [event]
 
 
-def error_event(source: str, error: Exception) -> Event:
+def error_event(source: str, error: Exception | str) -> Event:
     return {"type": "error", "source": source, "message": str(error)}

@@ -34,6 +34,14 @@ class Verdict(Judgement):
 
 
 @dataclass(frozen=True, slots=True)
+class Segment(Judgement):
+    """A stretch of a recording with one label, judged from the audio on both sides."""
+
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class Summary(Judgement):
     """The judgement of a whole stream."""
 

@@ -1,22 +1,17 @@
 """One voice channel on its way through the engine."""
 
-from collections.abc import Mapping
-from numbers import Real
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamguard.audio.samples import Samples, as_float32, check_rate, check_samples
 from streamguard.blocks import Block, BlockCutter
 from streamguard.calibration import Calibration
 from streamguard.errors import AudioError, StreamguardError
 from streamguard.results import Summary, Verdict
 from streamguard.smoother import Smoother
-from streamguard.windows import Window, WindowScorer
+from streamguard.windows import Reading, Window, WindowScorer
 
-Samples = NDArray[np.floating] | NDArray[np.int16]
-
-LOWEST_RATE, HIGHEST_RATE = 4_000, 768_000
-LARGEST_SAMPLE = 1e10  # beyond this a frame's energy would overflow float32
 SLICE_S = 16  # a longer packet is worked through in slices, to bound the memory
 
 
@@ -29,17 +24,12 @@ class Stream:
     def __init__(
         self, scorer: WindowScorer, calibration: Calibration, sample_rate: int, channel: int
     ) -> None:
-        in_range = isinstance(sample_rate, Real) and LOWEST_RATE <= sample_rate <= HIGHEST_RATE
-        if not in_range or sample_rate % 1:
-            raise AudioError(
-                f"sample rate {sample_rate!r} is not a whole number from {LOWEST_RATE} to "
-                f"{HIGHEST_RATE}; give it in hertz, such as 8000"
-            )
-        self.sample_rate = int(sample_rate)
+        self.sample_rate = check_rate(sample_rate)
         self._scorer = scorer
         self._cutter = BlockCutter(scorer.features, self.sample_rate)
         self._window = Window()
         self._smoother = Smoother(calibration, channel)
+        self._queued: list[Block] = []
         self._received = self._lost = 0
         self._finished = False
 
@@ -48,7 +38,7 @@ class Stream:
 
         A packet that is refused leaves the stream as it was.
         """
-        return push_together(self._scorer, {self: samples})[self]
+        return push_together({self: samples})[self]
 
     def skip(self, count: int) -> list[Verdict]:
         """Report `count` lost samples, to keep the clock and `heard_fraction` right."""
@@ -60,11 +50,8 @@ class Stream:
 
     def finish(self) -> list[Verdict]:
         """Score the tail and return the last verdicts. `summary` is then final."""
-        if self._finished:
-            return []
-        self._finished = True
-        tail = self._cutter.push(np.empty(0, np.float32), last=True)
-        return _judge(self._scorer, {self: tail})[self]
+        self.queue_end()
+        return [verdict for _, verdict in score_queued([self])[0]]
 
     @property
     def summary(self) -> Summary:
@@ -72,63 +59,46 @@ class Stream:
         heard_fraction = 1 - self._lost / max(self._received, 1)
         return self._smoother.summary(self._received / self.sample_rate, heard_fraction)
 
-    def _check(self, samples: Samples) -> None:
+    def queue(self, samples: Samples, lost: bool = False) -> None:
+        """The cheap half of `push`, for checked samples; `score_queued` is the other half."""
         if self._finished:
             raise StreamguardError("this stream is finished; open another with detector.stream()")
-        if not isinstance(samples, np.ndarray):
-            raise AudioError(
-                f"expected a NumPy array, got {type(samples).__name__}; "
-                "for 16-bit PCM bytes use numpy.frombuffer(data, '<i2')"
-            )
-        if samples.ndim != 1:
-            raise AudioError(
-                f"expected mono audio, got shape {samples.shape}; "
-                "open one stream per channel and push one-dimensional arrays"
-            )
-        if samples.dtype.kind == "f":
-            for extreme in (float(samples.min(initial=0)), float(samples.max(initial=0))):
-                if not abs(extreme) <= LARGEST_SAMPLE:
-                    raise AudioError(
-                        f"the audio holds the sample value {extreme}; samples must be finite and "
-                        "near -1 to 1, so check what produced it"
-                    )
-        elif samples.dtype.type is not np.int16:
-            raise AudioError(f"expected float or int16 samples, got {samples.dtype}; convert them")
-
-    def _cut(self, samples: Samples) -> list[Block]:
         self._received += samples.size
-        if samples.dtype.kind == "i":
-            return self._cutter.push(np.multiply(samples, 2.0**-15, dtype=np.float32))
-        return self._cutter.push(np.ascontiguousarray(samples, np.float32))
+        self._lost += samples.size * lost
+        self._queued += self._cutter.push(as_float32(samples))
+
+    def queue_end(self) -> None:
+        if not self._finished:
+            self._queued += self._cutter.push(np.empty(0, np.float32), last=True)
+        self._finished = True
 
 
-def push_together(
-    scorer: WindowScorer, packets: Mapping[Stream, Samples]
-) -> dict[Stream, list[Verdict]]:
+def push_together(packets: Mapping[Stream, Samples]) -> dict[Stream, list[Verdict]]:
     """Push a packet to each stream, running the network on all of them at once."""
-    for stream, samples in packets.items():
-        if stream._scorer is not scorer:
-            raise StreamguardError("a stream belongs to another detector; push it through that one")
-        stream._check(samples)
+    for samples in packets.values():
+        check_samples(samples)
     verdicts: dict[Stream, list[Verdict]] = {stream: [] for stream in packets}
     while packets:
-        ready, rest = {}, {}
+        rest = {}
         for stream, samples in packets.items():
             size = SLICE_S * stream.sample_rate
-            if blocks := stream._cut(samples[:size]):
-                ready[stream] = blocks
+            stream.queue(samples[:size])
             if samples.size > size:
                 rest[stream] = samples[size:]
-        if ready:
-            for stream, new in _judge(scorer, ready).items():
-                verdicts[stream] += new
+        if ready := [stream for stream in packets if stream._queued]:
+            for stream, scored in zip(ready, score_queued(ready), strict=True):
+                verdicts[stream] += [verdict for _, verdict in scored]
         packets = rest
     return verdicts
 
 
-def _judge(scorer: WindowScorer, ready: dict[Stream, list[Block]]) -> dict[Stream, list[Verdict]]:
-    readings = scorer.advance([(stream._window, blocks) for stream, blocks in ready.items()])
-    return {
-        stream: [stream._smoother.update(reading) for reading in own]
-        for stream, own in zip(ready, readings, strict=True)
-    }
+def score_queued(streams: Sequence[Stream]) -> list[list[tuple[Reading, Verdict]]]:
+    """Score what the streams have queued, in one batch for each detector among them."""
+    scored: dict[Stream, list[tuple[Reading, Verdict]]] = {}
+    for scorer in {stream._scorer for stream in streams}:
+        own = [stream for stream in streams if stream._scorer is scorer]
+        readings = scorer.advance([(stream._window, stream._queued) for stream in own])
+        for stream, new in zip(own, readings, strict=True):
+            stream._queued = []
+            scored[stream] = [(reading, stream._smoother.update(reading)) for reading in new]
+    return [scored[stream] for stream in streams]

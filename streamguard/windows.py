@@ -25,6 +25,8 @@ class Reading:
     end: int
     logit: float | None  # None if that block holds no speech
     speech_s: float  # in the whole window
+    block_logit: float | None = None  # of that block alone, if the network can afford it
+    peak: float = 0.0  # that block's largest sample
 
 
 @dataclass(slots=True)
@@ -62,8 +64,11 @@ class WindowScorer:
         logits = iter(self._classify([content for content in contents if content]))
         readings: list[list[Reading]] = [[] for _ in streams]
         for (index, block, flag), content in zip(steps, contents, strict=True):
-            logit = next(logits) if flag else None
-            readings[index].append(Reading(block.end, logit, len(content) * BLOCK_S))
+            logit, block_logit = next(logits) if flag else (None, None)
+            peak = float(np.abs(block.samples).max())
+            readings[index].append(
+                Reading(block.end, logit, len(content) * BLOCK_S, block_logit, peak)
+            )
         return readings
 
     def _encode(self, blocks: list[Block]) -> list[Tensor]:
@@ -75,14 +80,18 @@ class WindowScorer:
             encoded += [row.clone() for row in batch]
         return encoded
 
-    def _classify(self, windows: list[list[Tensor]]) -> list[float]:
-        logits: list[float] = []
-        for start in range(0, len(windows), WINDOWS_PER_BATCH):
+    def _classify(self, windows: list[list[Tensor]]) -> list[tuple[float, float]]:
+        """The logit of each window, and that of its last block."""
+        cheap = self._network.classifies_cheaply
+        size = BLOCKS_PER_BATCH if cheap else WINDOWS_PER_BATCH
+        pairs: list[tuple[float, float]] = []
+        for start in range(0, len(windows), size):
             rows: list[Tensor] = []
             spans = []
-            for window in windows[start : start + WINDOWS_PER_BATCH]:
+            for window in windows[start : start + size]:
                 spans.append(range(len(rows), len(rows) + len(window)))
                 rows += window
-            table = window_table(spans).to(self._device)
-            logits += spoof_logit(self._network.classify(torch.stack(rows), table)).tolist()
-        return logits
+            table = window_table(spans + [span[-1:] for span in spans if cheap]).to(self._device)
+            logits = spoof_logit(self._network.classify(torch.stack(rows), table)).tolist()
+            pairs += zip(logits[: len(spans)], logits[-len(spans) :], strict=True)
+        return pairs

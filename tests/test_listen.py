@@ -131,7 +131,7 @@ def test_devices_lists_the_default(room):
 
 
 def test_no_device_gets_one_line(tmp_path):
-    (tmp_path / "alsa.conf").touch()
+    (tmp_path / "alsa.conf").write_text("pcm.absent { type hw card 31 }")
     environment = {"ALSA_CONFIG_PATH": str(tmp_path / "alsa.conf")}
     require("pulseaudio")
     result = command("listen", env=os.environ | environment)

@@ -1,16 +1,22 @@
 """Recordings, decoded piece by piece in constant memory."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Self
 
 import av
 import numpy as np
-from numpy.typing import NDArray
 
+from streamguard.audio.samples import check_rate
+from streamguard.audio.source import NO_AUDIO, Piece
 from streamguard.errors import AudioError
+from streamguard.text import clock
 
-PIECE_SAMPLES = 1 << 16
+STANDARD_INPUT = "-"
+FILE_PIECE_S, PIPE_PIECE_S = 8, 0.25
+SHORTEST_LOSS_S = 0.25  # less is a broken last frame, codec delay or clock jitter
+LONGEST_GAP_S = 3600  # a greater jump is a broken timestamp
+# These state their length exactly; other formats estimate it from the bit rate.
+EXACT_LENGTH = {"flac", "mov", "aiff"}
 
 # Asterisk's headerless recordings: the extension is all that names the coding and the rate.
 HEADERLESS = {
@@ -24,70 +30,95 @@ HEADERLESS = {
 
 
 class AudioFile:
-    """The first sound track of a file. Use it in a `with` statement."""
+    """The first sound track of a file, as a source. Damaged parts come as lost pieces."""
 
     def __init__(self, path: Path) -> None:
-        options = {"protocol_whitelist": "file"}  # a playlist must not make us open a URL
-        coding, rate = HEADERLESS.get(path.suffix.lower(), (None, None))
-        if rate:
-            options["sample_rate"] = str(rate)
-        try:
-            if path.is_file() and path.stat().st_size == 0:
-                raise AudioError("the file is empty (0 bytes); record or copy it again")
-            self._container = av.open(
-                f"file:{path}", format=coding, container_options=options, metadata_errors="replace"
-            )
-        except OSError as error:
-            raise AudioError(f"{error.strerror}; check the path and its permissions") from error
-        except av.FFmpegError as error:
-            raise AudioError(
-                f"not readable as audio ({error.strerror}); export it again as WAV or FLAC"
-            ) from error
+        self._container = _open(path)
         tracks = self._container.streams.audio
-        if not tracks or not tracks[0].codec_context or not tracks[0].rate:
-            self._container.close()
-            raise AudioError("the file has no readable sound track; export it again as WAV or FLAC")
-        self._track = tracks[0]
-        self.sample_rate: int = self._track.rate
-        self.channels: int = self._track.channels
-        self.lost_s = 0.0
-        """Seconds of packets so far that were too damaged to decode."""
+        if not tracks or not tracks[0].codec_context or not tracks[0].channels:
+            raise AudioError("it has no readable sound track; export it again as WAV or FLAC")
+        self._track = track = tracks[0]
+        self.sample_rate = check_rate(track.rate)
+        self.channels: int = track.channels
+        self.expected_s = float((track.duration or 0) * (track.time_base or 0)) or None
+        self.damage: str | None = None
+        self._piece = round(self.sample_rate * (FILE_PIECE_S if path.is_file() else PIPE_PIECE_S))
+        self._position_s = self._undecoded_s = 0.0
 
-    def __enter__(self) -> Self:
-        return self
+    def pieces(self) -> Generator[Piece]:
+        layout, form, converter = self._track.layout, None, av.AudioResampler()
+        next_s: float | None = None
+        with self._container:
+            for frame in self._frames():
+                gap_s = 0.0 if next_s is None or frame.time is None else frame.time - next_s
+                gap_s = max(
+                    self._undecoded_s, gap_s if SHORTEST_LOSS_S < gap_s < LONGEST_GAP_S else 0
+                )
+                # Joined recordings can change their rate or layout part-way.
+                current = (frame.format.name, frame.layout.name, frame.sample_rate)
+                if gap_s or form != current:
+                    yield from self._converted(converter, None)
+                    yield from self._lose(gap_s)
+                    form = current
+                    converter = av.AudioResampler("flt", layout, self.sample_rate, self._piece)
+                length_s = frame.samples / frame.sample_rate
+                next_s = None if frame.time is None else frame.time + length_s
+                self._position_s += length_s
+                yield from self._converted(converter, frame)
+            if not self._position_s:
+                raise AudioError(self.damage or NO_AUDIO)
+            yield from self._converted(converter, None)
+            if self.expected_s and self._container.format.name.split(",")[0] in EXACT_LENGTH:
+                self._undecoded_s = min(self.expected_s - self._position_s, LONGEST_GAP_S)
+            if self._undecoded_s > SHORTEST_LOSS_S:
+                yield from self._lose(self._undecoded_s)
 
-    def __exit__(self, *exception: object) -> None:
-        self._container.close()
+    def _converted(
+        self, converter: av.AudioResampler, frame: av.AudioFrame | None
+    ) -> Iterator[Piece]:
+        for part in converter.resample(frame):
+            yield Piece(np.asarray(part.to_ndarray(), np.float32).reshape(-1, self.channels).T)
 
-    def pieces(self) -> Iterator[NDArray[np.float32]]:
-        """Yield (channels, samples) arrays from start to end."""
-        layout, source, converter = self._track.layout, None, av.AudioResampler()
-        empty = True
-        for frame in self._frames():
-            # Joined recordings can change their rate or layout part-way.
-            if source != (current := (frame.format.name, frame.layout.name, frame.sample_rate)):
-                if source:
-                    yield from self._arrays(converter.resample(None))
-                source = current
-                converter = av.AudioResampler("flt", layout, self.sample_rate, PIECE_SAMPLES)
-            empty = empty and not frame.samples
-            yield from self._arrays(converter.resample(frame))
-        if empty:
-            raise AudioError("the file holds no audio (0 samples); record or copy it again")
-        yield from self._arrays(converter.resample(None))
-
-    def _arrays(self, frames: list[av.AudioFrame]) -> Iterator[NDArray[np.float32]]:
-        for frame in frames:
-            yield np.asarray(frame.to_ndarray(), np.float32).reshape(-1, self.channels).T
+    def _lose(self, seconds: float) -> Iterator[Piece]:
+        if seconds > SHORTEST_LOSS_S:
+            self._note_damage("audio is missing or damaged")
+        self._position_s += seconds
+        self._undecoded_s = 0.0
+        count = round(seconds * self.sample_rate)
+        for start in range(0, count, self._piece):
+            yield Piece(
+                np.zeros((self.channels, min(self._piece, count - start)), np.float32), True
+            )
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         try:
             for packet in self._container.demux(self._track):
                 try:
                     yield from self._track.decode(packet)
-                except av.InvalidDataError:
-                    self.lost_s += float((packet.duration or 0) * (packet.time_base or 0))
+                except av.FFmpegError:
+                    self._undecoded_s += float((packet.duration or 0) * (packet.time_base or 0))
         except av.FFmpegError as error:
-            raise AudioError(
-                f"the file is damaged part-way ({error.strerror}); copy or export it again"
-            ) from error
+            self._note_damage(f"reading failed ({error.strerror})")
+
+    def _note_damage(self, what: str) -> None:
+        place = clock(self._position_s)
+        self.damage = self.damage or f"{what} at {place}; copy or export the recording again"
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    url = "pipe:0" if str(path) == STANDARD_INPUT else f"file:{path}"
+    options = {"protocol_whitelist": url.partition(":")[0]}  # a playlist must not reach the network
+    coding, rate = HEADERLESS.get(path.suffix.lower(), (None, None))
+    if rate:
+        options["sample_rate"] = str(rate)
+    try:
+        if path.is_file() and path.stat().st_size == 0:
+            raise AudioError("the file is empty (0 bytes); record or copy it again")
+        return av.open(url, format=coding, container_options=options, metadata_errors="replace")
+    except OSError as error:
+        raise AudioError(f"{error.strerror}; check the path and its permissions") from error
+    except av.FFmpegError as error:
+        raise AudioError(
+            f"not readable as audio ({error.strerror}); export it as WAV or FLAC, or pipe raw PCM "
+            "to `scan - --rate HZ`"
+        ) from error

@@ -1,10 +1,12 @@
 """`streamguard listen` and `streamguard devices`."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,6 +53,7 @@ def listen(
         detector = options.load_detector(model, compute, threads)
         with ExitStack() as stack:
             stopping = stack.enter_context(_stop_signals())
+            stack.enter_context(_native_messages_hidden())
             microphone = stack.enter_context(Microphone(chosen))
             stream = detector.stream(chosen.sample_rate)
             display = None
@@ -114,6 +117,18 @@ def _feed(
         yield packet, stream.skip(lost) + stream.push(samples)
         if left < 1:
             return
+
+
+@contextmanager
+def _native_messages_hidden() -> Iterator[None]:
+    """PortAudio and ALSA print lines of their source code when a device goes away."""
+    with os.fdopen(os.dup(2), "w", errors="backslashreplace") as ours, redirect_stderr(ours):
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(ours.fileno(), 2)
 
 
 @contextmanager

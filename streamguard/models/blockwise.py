@@ -38,6 +38,8 @@ class Blockwise(Network):
     Weighting those vectors by their shares equals attention pooling over the window's frames.
     """
 
+    classifies_cheaply = True
+
     def __init__(self, settings: BlockwiseSettings) -> None:
         super().__init__()
         width = settings.width

@@ -17,6 +17,7 @@ class Network(nn.Module, ABC):
     """Two stages, so that the work on a block is not repeated for each window that holds it."""
 
     features: FeatureSettings
+    classifies_cheaply: bool  # then each block is also classified alone, which sharpens segments
 
     @abstractmethod
     def encode(self, blocks: Tensor) -> Tensor:

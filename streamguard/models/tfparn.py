@@ -33,6 +33,7 @@ class TfparnSettings(Settings):
 class Tfparn(Network):
     """Every frame attends to the whole window, so all the work is in `classify`."""
 
+    classifies_cheaply = False
     positions: Tensor
 
     def __init__(self, settings: TfparnSettings) -> None:

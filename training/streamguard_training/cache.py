@@ -40,13 +40,13 @@ class ClipCache:
                 pass
 
     def read(self, path: Path) -> NDArray[np.float32]:
-        return np.array(np.load(self._entry(path)), np.float32) / FULL_SCALE
+        return np.array(np.load(self._entry(path)), np.float32) / np.float32(FULL_SCALE)
 
     def crop(self, path: Path, length: int, rng: np.random.Generator) -> NDArray[np.float32]:
         """A random stretch of `length` samples, or the whole of a shorter clip."""
         clip = np.load(self._entry(path), mmap_mode="r")
         start = rng.integers(max(clip.size - length, 0) + 1)
-        return np.array(clip[start : start + length], np.float32) / FULL_SCALE
+        return np.array(clip[start : start + length], np.float32) / np.float32(FULL_SCALE)
 
     def _entry(self, path: Path) -> Path:
         status = path.stat()
@@ -55,8 +55,8 @@ class ClipCache:
 
     def _store(self, path: Path) -> None:
         try:
-            with AudioFile(path) as file:
-                channels = np.concatenate(list(file.pieces()), axis=1)
+            file = AudioFile(path)
+            channels = np.concatenate([piece.samples for piece in file.pieces()], axis=1)
         except AudioError as error:
             raise TrainingError(f"{path}: {error}") from error
         if not np.isfinite(channels).all():

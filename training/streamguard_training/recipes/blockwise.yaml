@@ -6,7 +6,7 @@ network:
 pretrained:
   name: openai/whisper-tiny
   revision: 169d4a4341b33bc18d8881c4b69c2e104e1cc0af
-steps: 3700
+steps: 3000
 batch: 48
 crop_s: 1.5
 optimiser:

@@ -1,0 +1,48 @@
+"""What a scan reads from, and raw PCM on a pipe as the simplest such source."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from io import BufferedIOBase
+from typing import Protocol
+
+from streamguard.audio.pcm import PcmDecoder
+from streamguard.audio.samples import Samples
+from streamguard.errors import AudioError
+
+NO_AUDIO = "it holds no audio (0 samples); record or copy it again"
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    samples: Samples  # (channels, samples)
+    lost: bool = False  # zeros in place of audio that could not be read
+
+
+class Source(Protocol):
+    sample_rate: int
+    channels: int
+    expected_s: float | None
+    damage: str | None  # known once the pieces end
+
+    def pieces(self) -> Generator[Piece]: ...
+
+
+class RawSource:
+    """Passes on whatever has arrived, so that verdicts are live."""
+
+    def __init__(
+        self, pipe: BufferedIOBase, encoding: str, sample_rate: int, channels: int
+    ) -> None:
+        self.sample_rate = sample_rate
+        self.channels = channels
+        self.expected_s: float | None = None
+        self.damage: str | None = None
+        self._pipe = pipe
+        self._decoder = PcmDecoder(encoding, channels)
+
+    def pieces(self) -> Generator[Piece]:
+        if not (data := self._pipe.read1(1 << 18)):
+            raise AudioError(NO_AUDIO)
+        while data:
+            yield Piece(self._decoder.decode(data))
+            data = self._pipe.read1(1 << 18)

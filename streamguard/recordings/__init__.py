@@ -1,0 +1,1 @@
+"""Scanning recordings: channels, segments, archives and reports."""

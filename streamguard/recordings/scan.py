@@ -1,0 +1,142 @@
+"""Recordings, fed through one stream for each channel."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from streamguard.audio.files import STANDARD_INPUT, AudioFile
+from streamguard.audio.samples import as_float32, check_samples
+from streamguard.audio.source import Source
+from streamguard.errors import AudioError
+from streamguard.recordings.channels import distinct_channels
+from streamguard.recordings.segments import find_segments
+from streamguard.recordings.timeline import Timeline
+from streamguard.results import Segment, Summary, Verdict
+from streamguard.stream import Stream, score_queued
+from streamguard.text import clock
+
+if TYPE_CHECKING:
+    from streamguard.detector import Detector
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The part of a recording to score. With no channels named, each different one is."""
+
+    channels: Sequence[int] | Literal["mix"] = ()
+    start_s: float = 0
+    end_s: float = math.inf
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start_s < self.end_s:
+            raise AudioError(f"cannot scan from {self.start_s} s to {self.end_s} s; start earlier")
+
+
+class Scan(Iterator[Verdict]):
+    """A recording's verdicts in order of time. Once they end, the other results are filled in."""
+
+    def __init__(
+        self, detector: "Detector", name: str, selection: Selection, source: Source | None = None
+    ) -> None:
+        self.name = name
+        self.summaries: list[Summary] = []
+        self.segments: list[Segment] = []
+        self.timelines: list[Timeline] = []
+        self.damage: str | None = None
+        """What is wrong with a recording that could be scored only in part."""
+        self.error: AudioError | None = None
+        self.progress = 0.0
+        self._detector = detector
+        self._selection = selection
+        self._streams: list[Stream] = []
+        self._feeding = self._feed(source)
+        self._verdicts = self._alone()
+
+    def __next__(self) -> Verdict:
+        return next(self._verdicts)
+
+    def _alone(self) -> Iterator[Verdict]:
+        yield from (verdict for _, verdict in scan_together([self]))
+        if self.error:
+            raise self.error
+
+    def _feed(self, source: Source | None) -> Iterator[bool]:
+        """Queue audio in the streams, pausing each time that there is some to score."""
+        try:
+            source = source or AudioFile(Path(self.name))
+            self._open_streams(source)
+            yield from self._queue_selection(source)
+        except AudioError as error:
+            self.error = AudioError(f"{self.name}: {error}")
+            return
+        for stream in self._streams:
+            stream.queue_end()
+        yield True
+        self.damage = source.damage
+        for stream, timeline in zip(self._streams, self.timelines, strict=True):
+            summary = stream.summary
+            segments = find_segments(timeline, summary, self._detector.calibration)
+            if summary.label == "genuine" and any(part.label == "spoof" for part in segments):
+                summary = replace(summary, label="uncertain")
+            self.summaries.append(summary)
+            self.segments += segments
+
+    def _open_streams(self, source: Source) -> None:
+        wanted, path, start_s = self._selection.channels, Path(self.name), self._selection.start_s
+        channels: Sequence[int] = range(source.channels)
+        if wanted == "mix":
+            channels = [0]
+        elif wanted:
+            if absent := set(wanted) - set(channels):
+                raise AudioError(
+                    f"it has no channel {absent.pop()!r}; choose from 0 to {channels[-1]}"
+                )
+            channels = sorted(map(int, set(wanted)))
+        elif source.channels > 1 and self.name != STANDARD_INPUT and path.is_file():
+            channels = distinct_channels(AudioFile(path))  # a pipe could not be read twice
+        self._streams = [self._detector.stream(source.sample_rate, n) for n in channels]
+        self.timelines = [Timeline(n, start_s, start_s) for n in channels]
+
+    def _queue_selection(self, source: Source) -> Iterator[bool]:
+        # Decoding up to the start is slower than seeking, but exact in every format.
+        rate, position = source.sample_rate, 0
+        start, end = round(self._selection.start_s * rate), self._selection.end_s * rate
+        with closing(source.pieces()) as pieces:
+            for piece in pieces:
+                size = piece.samples.shape[1]
+                samples = piece.samples[
+                    :, max(start - position, 0) : round(min(end - position, size))
+                ]
+                position += size
+                self.progress = min(position / min(rate * (source.expected_s or math.inf), end), 1)
+                if self._selection.channels == "mix":
+                    samples = np.mean(as_float32(samples), axis=0, keepdims=True)
+                for stream, timeline in zip(self._streams, self.timelines, strict=True):
+                    check_samples(samples[timeline.channel])
+                    stream.queue(samples[timeline.channel], piece.lost)
+                if position >= end:
+                    return
+                yield True
+        if position <= start:
+            raise AudioError(f"it ends at {clock(position / rate)}; choose an earlier start")
+
+
+def scan_together(scans: Sequence[Scan]) -> Iterator[tuple[Scan, Verdict]]:
+    """Run scans in step, so that they share batches. One that fails keeps its `error`."""
+    while scans := [scan for scan in scans if next(scan._feeding, False)]:
+        scored = iter(score_queued([stream for scan in scans for stream in scan._streams]))
+        for scan in scans:
+            shift = scan._selection.start_s
+            for moment in zip(*[next(scored) for _ in scan._streams], strict=True):
+                for timeline, (reading, verdict) in zip(scan.timelines, moment, strict=True):
+                    if shift:
+                        verdict = replace(
+                            verdict, start_s=verdict.start_s + shift, end_s=verdict.end_s + shift
+                        )
+                    timeline.add(reading, verdict)
+                    yield scan, verdict

@@ -1,0 +1,71 @@
+"""Cutting a finished channel into stretches with one label each."""
+
+from itertools import groupby
+
+import numpy as np
+
+from streamguard.calibration import Calibration
+from streamguard.recordings.timeline import Timeline
+from streamguard.results import Label, Segment, Summary
+from streamguard.smoother import PAUSE_BLOCKS, judge
+from streamguard.timing import BLOCK_S
+
+# In units of the score, summed over blocks.
+SWITCH_COST = 6.0
+BLOCK_LIMIT = 4.0  # no one block may count for more
+
+PAUSE = -1
+
+
+def find_segments(timeline: Timeline, summary: Summary, calibration: Calibration) -> list[Segment]:
+    """Segments that cover the timeline without gaps."""
+    logits = np.asarray(timeline.logits, float)
+    speech = np.flatnonzero(~np.isnan(logits))
+    scores = calibration.slope * logits[speech] + calibration.offset
+    # A cut is made only around speech that is on its way to being accused.
+    suspect = best_path(np.clip(scores - calibration.spoof_at / 2, -BLOCK_LIMIT, BLOCK_LIMIT))
+    voices = np.cumsum(np.diff(suspect, prepend=suspect[:1]))
+    judged: dict[int, tuple[Label, float | None]] = {PAUSE: ("no_speech", None)}
+    if voices.any():
+        counts = np.bincount(voices)
+        means = np.bincount(voices, logits[speech]) / counts
+        for voice, (mean, speech_s) in enumerate(
+            zip(means.tolist(), (counts * BLOCK_S).tolist(), strict=True)
+        ):
+            score = calibration.score(mean, speech_s)
+            judged[voice] = judge(calibration, score, speech_s), score
+    else:
+        judged[0] = summary.label, summary.spoof_score
+    segments, start_s = [], timeline.start_s
+    for voice, blocks in groupby(_fill_short_pauses(logits.size, speech, voices)):
+        end_s = min(start_s + len(list(blocks)) * BLOCK_S, timeline.end_s)
+        segments.append(Segment(*judged[voice], timeline.channel, start_s, end_s))
+        start_s = end_s
+    return segments
+
+
+def best_path(gains: np.ndarray) -> np.ndarray:
+    """Viterbi: the blocks to mark so that their gains, less SWITCH_COST a change, are largest."""
+    leads, lead = [], 0.0  # of the best path that ends marked over the best that does not
+    for gain in gains.tolist():
+        lead = gain + min(max(lead, -SWITCH_COST), SWITCH_COST)
+        leads.append(lead)
+    path, marked = np.zeros(gains.size, bool), lead > 0
+    for index in reversed(range(gains.size)):
+        if abs(leads[index]) > SWITCH_COST:
+            marked = leads[index] > 0
+        path[index] = marked
+    return path
+
+
+def _fill_short_pauses(count: int, speech: np.ndarray, voices: np.ndarray) -> list[int]:
+    """The voice of each of `count` blocks. A short pause goes with the speech beside it."""
+    filled = np.full(count, PAUSE)
+    start = 0
+    for block, voice in zip(speech.tolist(), voices.tolist(), strict=True):
+        if block - start <= PAUSE_BLOCKS:
+            filled[start:block] = filled[start - 1] if start else voice
+        filled[block], start = voice, block + 1
+    if start and count - start <= PAUSE_BLOCKS:
+        filled[start:] = filled[start - 1]
+    return list(filled.tolist())
