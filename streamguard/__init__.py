@@ -13,6 +13,7 @@ from streamguard.results import Label, Segment, Summary, Verdict
 if TYPE_CHECKING:
     from streamguard.audio.pcm import decode
     from streamguard.detector import Detector, load
+    from streamguard.pool import Pool, PooledStream
     from streamguard.recordings.scan import Scan
     from streamguard.stream import Stream
 
@@ -22,6 +23,8 @@ __all__ = [
     "DeviceError",
     "Label",
     "ModelError",
+    "Pool",
+    "PooledStream",
     "Scan",
     "Segment",
     "Stream",
@@ -37,6 +40,8 @@ _LAZY = {
     "decode": "audio.pcm",
     "Detector": "detector",
     "load": "detector",
+    "Pool": "pool",
+    "PooledStream": "pool",
     "Scan": "recordings.scan",
     "Stream": "stream",
 }

@@ -16,6 +16,7 @@ class Block:
     samples: NDArray[np.float32]
     frames: NDArray[np.float32]
     end: int  # stream position; short of a whole block only for the zero-padded tail
+    after_break: bool  # the window starts afresh here
 
 
 class BlockCutter:
@@ -28,6 +29,10 @@ class BlockCutter:
         self._extractor = Extractor(filterbank(features))
         self._pending = np.zeros(BLOCK_SAMPLES, np.float32)
         self._position = 0
+        self._after_break = False
+
+    def mark_break(self) -> None:
+        self._after_break = True
 
     def push(self, samples: NDArray[np.float32], last: bool = False) -> list[Block]:
         """The blocks that `samples` complete, and with `last` also the tail."""
@@ -47,4 +52,5 @@ class BlockCutter:
 
     def _cut(self) -> Block:
         samples, self._pending = self._pending, np.zeros(BLOCK_SAMPLES, np.float32)
-        return Block(samples, self._extractor.push(samples)[0], self._position)
+        after_break, self._after_break = self._after_break, False
+        return Block(samples, self._extractor.push(samples)[0], self._position, after_break)

@@ -17,5 +17,17 @@ class DeviceError(StreamguardError):
     """A microphone that cannot be opened or has stopped."""
 
 
+class ProtocolError(StreamguardError, ValueError):
+    """A message that a call's protocol does not allow, or a call past a limit."""
+
+
+class BusyError(StreamguardError):
+    """No room for another call."""
+
+
+class SettingsError(StreamguardError, ValueError):
+    """A recipe or configuration that cannot be used."""
+
+
 class TrainingError(StreamguardError, ValueError):
-    """A recipe, manifest or checkpoint that training cannot use."""
+    """A manifest or checkpoint that training cannot use."""

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from streamguard.audio.samples import Samples, as_float32, check_rate, check_samples
+from streamguard.audio.samples import Samples, as_float32, check_rate, check_samples, silence
 from streamguard.blocks import Block, BlockCutter
 from streamguard.calibration import Calibration
-from streamguard.errors import AudioError, StreamguardError
+from streamguard.errors import StreamguardError
 from streamguard.results import Summary, Verdict
 from streamguard.smoother import Smoother
 from streamguard.windows import Reading, Window, WindowScorer
 
+BRIDGED_S = 0.2
 SLICE_S = 16  # a longer packet is worked through in slices, to bound the memory
 
 
@@ -30,7 +31,7 @@ class Stream:
         self._window = Window()
         self._smoother = Smoother(calibration, channel)
         self._queued: list[Block] = []
-        self._received = self._lost = 0
+        self._received = self._lost = self._gap = 0
         self._finished = False
 
     def push(self, samples: Samples) -> list[Verdict]:
@@ -41,12 +42,11 @@ class Stream:
         return push_together({self: samples})[self]
 
     def skip(self, count: int) -> list[Verdict]:
-        """Report `count` lost samples, to keep the clock and `heard_fraction` right."""
-        if count < 0:
-            raise AudioError(f"cannot skip {count} samples; give the number lost, 0 or more")
-        verdicts = self.push(np.broadcast_to(np.int16(0), count))
-        self._lost += count
-        return verdicts
+        """Report `count` lost samples, to keep the clock and `heard_fraction` right.
+
+        After more than BRIDGED_S the window starts afresh; the evidence so far is kept.
+        """
+        return push_together({self: silence(count)}, lost=True)[self]
 
     def finish(self) -> list[Verdict]:
         """Score the tail and return the last verdicts. `summary` is then final."""
@@ -66,6 +66,10 @@ class Stream:
         self._received += samples.size
         self._lost += samples.size * lost
         self._queued += self._cutter.push(as_float32(samples))
+        if samples.size:
+            self._gap = self._gap + samples.size if lost else 0
+        if self._gap > BRIDGED_S * self.sample_rate:
+            self._cutter.mark_break()
 
     def queue_end(self) -> None:
         if not self._finished:
@@ -73,7 +77,9 @@ class Stream:
         self._finished = True
 
 
-def push_together(packets: Mapping[Stream, Samples]) -> dict[Stream, list[Verdict]]:
+def push_together(
+    packets: Mapping[Stream, Samples], lost: bool = False
+) -> dict[Stream, list[Verdict]]:
     """Push a packet to each stream, running the network on all of them at once."""
     for samples in packets.values():
         check_samples(samples)
@@ -82,7 +88,7 @@ def push_together(packets: Mapping[Stream, Samples]) -> dict[Stream, list[Verdic
         rest = {}
         for stream, samples in packets.items():
             size = SLICE_S * stream.sample_rate
-            stream.queue(samples[:size])
+            stream.queue(samples[:size], lost)
             if samples.size > size:
                 rest[stream] = samples[size:]
         if ready := [stream for stream in packets if stream._queued]:

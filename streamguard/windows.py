@@ -57,10 +57,12 @@ class WindowScorer:
         ]
         encoded = iter(self._encode([block for _, block, flag in steps if flag]))
         contents = []
-        for index, _, flag in steps:
+        for index, block, flag in steps:
             held = streams[index][0].blocks
+            if block.after_break:
+                held.clear()
             held.append(next(encoded) if flag else None)
-            contents.append([block for block in held if block is not None] if flag else [])
+            contents.append([entry for entry in held if entry is not None] if flag else [])
         logits = iter(self._classify([content for content in contents if content]))
         readings: list[list[Reading]] = [[] for _ in streams]
         for (index, block, flag), content in zip(steps, contents, strict=True):

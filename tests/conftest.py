@@ -1,11 +1,13 @@
 import pytest
+import soundfile
 from playwright.sync_api import sync_playwright
 
 import streamguard
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("helpers", "serving")
 
 from helpers import GENUINE, SYNTHETIC, read, require  # noqa: E402
+from serving import serving  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -24,9 +26,12 @@ def synthetic():
 
 
 @pytest.fixture
-def page():
-    """A Chromium tab. Script errors fail the test."""
+def page(tmp_path_factory, synthetic):
+    """A Chromium tab whose microphone hears the synthetic example. Script errors fail the test."""
     flags = ["--disable-background-networking", "--disable-component-update"]
+    soundfile.write(voice := tmp_path_factory.mktemp("browser") / "voice.wav", synthetic, 16_000)
+    flags += ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
+    flags += [f"--use-file-for-fake-audio-capture={voice}"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require("chromium"), args=flags)
         tab, errors = browser.new_page(), []
@@ -35,3 +40,10 @@ def page():
         yield tab
         browser.close()
     assert not errors
+
+
+@pytest.fixture
+def server(detector, caplog):
+    with serving(detector) as running:
+        yield running
+    assert not [record for record in caplog.get_records("call") if record.levelname == "ERROR"]

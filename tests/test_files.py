@@ -120,7 +120,7 @@ def test_a_damaged_file_is_scored_as_far_as_it_goes(detector, tmp_path, kept_end
     (tmp_path / "a.flac").write_bytes(data[:40_000] + data[len(data) - kept_end :])
     scan = scanned(detector, tmp_path / "a.flac")[1]
     (summary,) = scan.summaries
-    assert "missing or damaged at 0:02" in scan.damage
+    assert "s of audio are missing or damaged" in scan.damage
     assert summary.duration_s == pytest.approx(5.3, abs=0.01)
     assert 0.3 < summary.heard_fraction < 0.9
     assert summary.label == "uncertain"
@@ -190,5 +190,9 @@ if samples := public_samples():  # they are not ours to ship, so only some machi
     def test_public_samples_have_the_right_length(row):
         audio, file = decoded(FORMATS / row["file"])
         assert (file.sample_rate, file.channels) == (int(row["sample_rate"]), int(row["channels"]))
-        assert audio.shape[1] / file.sample_rate == pytest.approx(float(row["seconds"]), abs=0.07)
+        # The listed lengths of MP3 and ADPCM files are estimates from their bit rates.
+        seconds = pytest.approx(
+            float(row["seconds"]), abs=0.07, rel=0.015 * ("adpcm" in row["codec"])
+        )
+        assert audio.shape[1] / file.sample_rate == seconds
         assert file.damage is None

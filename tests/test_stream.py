@@ -153,7 +153,9 @@ def test_loading_leaves_the_process_as_it_was():
     assert "silero_vad" not in sys.modules
 
 
-@pytest.mark.parametrize("name", ["scan_file.py", "live_stream.py"])
+@pytest.mark.parametrize(
+    "name", ["scan_file.py", "live_stream.py", "async_calls.py", "pipecat_pipeline.py"]
+)
 def test_the_example_programs_run(name):
     output = subprocess.check_output([sys.executable, ROOT / "examples" / name], text=True)
-    assert output.endswith(": spoof\n")
+    assert ": spoof\n" in output

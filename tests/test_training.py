@@ -12,7 +12,7 @@ from transformers import WhisperConfig, WhisperForConditionalGeneration
 
 import streamguard
 from helpers import COMMAND, GENUINE, command, run_stream
-from streamguard.errors import TrainingError
+from streamguard.errors import SettingsError, TrainingError
 from streamguard.models import BlockwiseSettings
 from streamguard_training import codecs
 from streamguard_training.augment import Augmentation, Augmenter
@@ -98,7 +98,7 @@ def test_a_damaged_checkpoint_is_named(manifest, tmp_path):
     ],
 )
 def test_a_wrong_recipe_is_explained(override, message):
-    with pytest.raises(TrainingError, match=message):
+    with pytest.raises(SettingsError, match=message):
         read_recipe("blockwise", [override])
 
 

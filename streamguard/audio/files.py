@@ -1,5 +1,6 @@
 """Recordings, decoded piece by piece in constant memory."""
 
+import io
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -32,8 +33,11 @@ HEADERLESS = {
 class AudioFile:
     """The first sound track of a file, as a source. Damaged parts come as lost pieces."""
 
-    def __init__(self, path: Path) -> None:
-        self._container = _open(path)
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """With `content`, nothing is read from disk and `path` only gives the extension."""
+        self._path, self._content = path, content
+        self._container = _open(path, content)
+        self._repeatable = content is not None or (str(path) != STANDARD_INPUT and path.is_file())
         tracks = self._container.streams.audio
         if not tracks or not tracks[0].codec_context or not tracks[0].channels:
             raise AudioError("it has no readable sound track; export it again as WAV or FLAC")
@@ -42,8 +46,11 @@ class AudioFile:
         self.channels: int = track.channels
         self.expected_s = float((track.duration or 0) * (track.time_base or 0)) or None
         self.damage: str | None = None
-        self._piece = round(self.sample_rate * (FILE_PIECE_S if path.is_file() else PIPE_PIECE_S))
+        self._piece = round(self.sample_rate * (FILE_PIECE_S if self._repeatable else PIPE_PIECE_S))
         self._position_s = self._undecoded_s = 0.0
+
+    def reopened(self) -> "AudioFile | None":
+        return AudioFile(self._path, self._content) if self._repeatable else None
 
     def pieces(self) -> Generator[Piece]:
         layout, form, converter = self._track.layout, None, av.AudioResampler()
@@ -81,7 +88,7 @@ class AudioFile:
 
     def _lose(self, seconds: float) -> Iterator[Piece]:
         if seconds > SHORTEST_LOSS_S:
-            self._note_damage("audio is missing or damaged")
+            self._note_damage(f"{seconds:.1f} s of audio are missing or damaged")
         self._position_s += seconds
         self._undecoded_s = 0.0
         count = round(seconds * self.sample_rate)
@@ -102,19 +109,25 @@ class AudioFile:
 
     def _note_damage(self, what: str) -> None:
         place = clock(self._position_s)
-        self.damage = self.damage or f"{what} at {place}; copy or export the recording again"
+        self.damage = (
+            self.damage or f"{what}, at or before {place}; copy or export the recording again"
+        )
 
 
-def _open(path: Path) -> av.container.InputContainer:
+def _open(path: Path, content: bytes | None) -> av.container.InputContainer:
     url = "pipe:0" if str(path) == STANDARD_INPUT else f"file:{path}"
-    options = {"protocol_whitelist": url.partition(":")[0]}  # a playlist must not reach the network
+    # A playlist must not reach the network, nor an uploaded one the disk.
+    options = {"protocol_whitelist": url.partition(":")[0] if content is None else "none"}
     coding, rate = HEADERLESS.get(path.suffix.lower(), (None, None))
     if rate:
         options["sample_rate"] = str(rate)
     try:
-        if path.is_file() and path.stat().st_size == 0:
+        if content == b"" or (content is None and path.is_file() and not path.stat().st_size):
             raise AudioError("the file is empty (0 bytes); record or copy it again")
-        return av.open(url, format=coding, container_options=options, metadata_errors="replace")
+        file = url if content is None else io.BytesIO(content)
+        return av.open(
+            file, "r", format=coding, container_options=options, metadata_errors="replace"
+        )
     except OSError as error:
         raise AudioError(f"{error.strerror}; check the path and its permissions") from error
     except av.FFmpegError as error:

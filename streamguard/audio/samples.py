@@ -48,3 +48,10 @@ def as_float32(samples: Samples) -> NDArray[np.float32]:
     if samples.dtype.kind == "i":
         return samples.astype(np.float32) * np.float32(2**-15)
     return np.ascontiguousarray(samples, np.float32)
+
+
+def silence(count: int) -> NDArray[np.int16]:
+    """`count` zeros that take no memory."""
+    if count < 0:
+        raise AudioError(f"cannot skip {count} samples; give the number lost, 0 or more")
+    return np.broadcast_to(np.int16(0), count)

@@ -26,6 +26,9 @@ class Source(Protocol):
 
     def pieces(self) -> Generator[Piece]: ...
 
+    def reopened(self) -> "Source | None":
+        """The same audio from its start, unless it comes through a pipe."""
+
 
 class RawSource:
     """Passes on whatever has arrived, so that verdicts are live."""
@@ -39,6 +42,9 @@ class RawSource:
         self.damage: str | None = None
         self._pipe = pipe
         self._decoder = PcmDecoder(encoding, channels)
+
+    def reopened(self) -> None:
+        return None
 
     def pieces(self) -> Generator[Piece]:
         if not (data := self._pipe.read1(1 << 18)):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamguard.cli import listen, models, scan, train
+from streamguard.cli import listen, models, scan, serve, train
 from streamguard.cli.output import complain
 from streamguard.errors import StreamguardError
 
@@ -16,7 +16,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (listen.listen, scan.scan, listen.devices, models.models, train.train, train.data):
+for command in (
+    listen.listen,
+    scan.scan,
+    serve.serve,
+    listen.devices,
+    models.models,
+    train.train,
+    train.data,
+):
     app.command()(command)
 
 

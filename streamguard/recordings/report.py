@@ -10,7 +10,6 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-import jinja2
 import numpy as np
 
 from streamguard.detector import Detector
@@ -19,22 +18,14 @@ from streamguard.recordings.excerpts import EXCERPT_S, excerpts
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.scan import Scan, Selection, scan_together
 from streamguard.recordings.timeline import Timeline
-from streamguard.text import clock, percent, printable
 from streamguard.timing import BLOCK_S
+from streamguard.web import TEMPLATES
 
 MOST_PAGES = 100
 MOST_EXCERPTS = 60
 COLUMNS = 960  # of a chart
 SCORE_RANGE = 8
 RISK = {"spoof": 3, "uncertain": 2, None: 1, "genuine": 0, "no_speech": -1}  # None: an error
-
-HERE = Path(__file__).parent
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader([HERE / "templates", HERE.parent / "web"]),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-)
-TEMPLATES.filters.update(clock=clock, percent=percent, printable=printable)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from streamguard.audio.files import STANDARD_INPUT, AudioFile
+from streamguard.audio.files import AudioFile
 from streamguard.audio.samples import as_float32, check_samples
 from streamguard.audio.source import Source
 from streamguard.errors import AudioError
@@ -87,7 +87,7 @@ class Scan(Iterator[Verdict]):
             self.segments += segments
 
     def _open_streams(self, source: Source) -> None:
-        wanted, path, start_s = self._selection.channels, Path(self.name), self._selection.start_s
+        wanted, start_s = self._selection.channels, self._selection.start_s
         channels: Sequence[int] = range(source.channels)
         if wanted == "mix":
             channels = [0]
@@ -97,8 +97,8 @@ class Scan(Iterator[Verdict]):
                     f"it has no channel {absent.pop()!r}; choose from 0 to {channels[-1]}"
                 )
             channels = sorted(map(int, set(wanted)))
-        elif source.channels > 1 and self.name != STANDARD_INPUT and path.is_file():
-            channels = distinct_channels(AudioFile(path))  # a pipe could not be read twice
+        elif source.channels > 1 and (again := source.reopened()):
+            channels = distinct_channels(again)
         self._streams = [self._detector.stream(source.sample_rate, n) for n in channels]
         self.timelines = [Timeline(n, start_s, start_s) for n in channels]
 

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import Field, ValidationError
 
-from streamguard.errors import TrainingError
+from streamguard.errors import SettingsError
 from streamguard.models import NetworkSettings
-from streamguard.settings import Settings
+from streamguard.settings import Settings, describe, parse_yaml, read_yaml
 from streamguard.timing import BLOCK_S, WINDOW_S
 from streamguard_training.augment import Augmentation
 from streamguard_training.losses import Loss
@@ -41,23 +40,17 @@ def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
     """A shipped recipe or a file, with overrides such as `optimiser.learning_rate=1e-4`."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     path = shipped.get(name_or_path, Path(name_or_path))
+    if not path.exists():
+        raise SettingsError(
+            f"no recipe {name_or_path!r}; give a YAML file or one of {', '.join(shipped)}"
+        )
+    settings = read_yaml(path)
+    for override in overrides:
+        _apply(settings, override)
     try:
-        settings = yaml.safe_load(path.read_bytes())
-        if not isinstance(settings, dict):
-            raise TrainingError(f"{path} is not a list of `key: value` lines; see docs/training.md")
-        for override in overrides:
-            _apply(settings, override)
         return Recipe.model_validate(settings)
-    except OSError as error:
-        raise TrainingError(
-            f"{path}: {error.strerror}; give a YAML file or one of {', '.join(shipped)}"
-        ) from error
-    except yaml.YAMLError as error:
-        raise TrainingError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        message = "; ".join(problems).replace("Extra inputs are not permitted", "unknown key")
-        raise TrainingError(f"{path}: {message}") from error
+        raise SettingsError(f"{path}: {describe(error)}") from error
 
 
 def _apply(settings: dict[str, Any], override: str) -> None:
@@ -66,7 +59,7 @@ def _apply(settings: dict[str, Any], override: str) -> None:
     for parent in parents:
         settings = settings.setdefault(parent, {}) if isinstance(settings, dict) else settings
     if not equals or not isinstance(settings, dict):
-        raise TrainingError(
+        raise SettingsError(
             f"cannot apply {override!r}; write it like optimiser.learning_rate=1e-4"
         )
-    settings[leaf] = yaml.safe_load(value)
+    settings[leaf] = parse_yaml(value, repr(override))

@@ -1,0 +1,74 @@
+"""`streamguard serve`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamguard.cli import options
+from streamguard.cli.options import Compute
+from streamguard.cli.output import complain
+
+
+def serve(
+    websocket: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="WebSocket protocols, the page and HTTP.  [default: 127.0.0.1:8765]",
+        ),
+    ] = None,
+    audiosocket: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Asterisk AudioSocket.")
+    ] = None,
+    rtp: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="RTP over UDP.")] = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NETWORK", help="May send AudioSocket or RTP; may be repeated."),
+    ] = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(metavar="wss://HOST", help="The address that Twilio or Genesys signs."),
+    ] = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Post alerts and summaries here.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="YAML settings; options override them.")
+    ] = None,
+    as_json: options.JsonOption = False,
+    model: options.ModelOption = "default",
+    compute: options.ComputeOption = Compute.AUTO,
+    threads: options.ThreadsOption = 1,
+) -> None:
+    """Judge live calls from a phone system."""
+    import asyncio
+
+    from streamguard.server.config import Secrets, check_safety, read_config
+
+    given = {"websocket": websocket, "audiosocket": audiosocket, "rtp": rtp, "webhook": webhook}
+    settings = read_config(config, given | {"allowed_senders": allow, "public_url": public_url})
+    check_safety(settings, secrets := Secrets.from_environment())
+
+    from streamguard.server.service import running
+
+    detector = options.load_detector(model, compute, threads)
+
+    async def until_stopped() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda caught, frame: loop.call_soon_threadsafe(stop.set))
+        async with running(detector, settings, secrets, as_json) as service:
+            schemes = {
+                "websocket": "https" if settings.tls else "http",
+                "audiosocket": "tcp",
+                "rtp": "udp",
+            }
+            listening = (
+                f"{name} {schemes[name]}://{address}" for name, address in service.addresses.items()
+            )
+            complain(f"Ready: {', '.join(listening)}")
+            await stop.wait()
+
+    asyncio.run(until_stopped())

@@ -1,0 +1,148 @@
+"""The session layer under every protocol: admission, one stream for each leg, and events."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from streamguard.audio.samples import Samples
+from streamguard.errors import BusyError, ProtocolError
+from streamguard.events import Event, error_event, events
+from streamguard.pool import Pool, PooledStream
+from streamguard.results import Summary
+from streamguard.server.config import Limits
+from streamguard.server.metrics import Metrics
+
+LONGEST_ID = 256
+
+Listener = Callable[[Event], None]
+
+
+class Switchboard:
+    """Every live call, and everything that listens to their events. Listeners must not wait."""
+
+    def __init__(self, pool: Pool, limits: Limits) -> None:
+        self.pool = pool
+        self.limits = limits
+        self.metrics = Metrics()
+        self.listeners: list[Listener] = []
+        self.calls: set[Call] = set()
+        self.closing = False
+        self.metrics.live_calls.set_function(lambda: len(self.calls))
+
+    def refusal(self) -> str | None:
+        """Why a new call would be refused, if it would."""
+        if self.closing:
+            return "closing"
+        if len(self.calls) >= self.limits.calls:
+            return "full"
+        return "overloaded" if self.pool.overloaded else None
+
+    def check_room(self) -> None:
+        if reason := self.refusal():
+            self.metrics.refusals.labels(reason).inc()
+            raise BusyError(
+                f"the server is {reason}, at {len(self.calls)} of {self.limits.calls} calls; "
+                "try another server"
+            )
+
+    def open(self, call_id: str, protocol: str, listener: Listener | None = None) -> "Call":
+        if not 0 < len(call_id) <= LONGEST_ID:
+            raise ProtocolError(f"the call id has {len(call_id)} characters; use 1 to {LONGEST_ID}")
+        self.check_room()
+        self.metrics.calls.labels(protocol).inc()
+        self.calls.add(call := Call(self, call_id, listener))
+        return call
+
+    def publish(self, event: Event) -> None:
+        self.metrics.events.labels(event["type"]).inc()
+        for listener in self.listeners:
+            listener(event)
+
+    def report(self, source: str, error: Exception | str) -> None:
+        self.publish(error_event(source, error))
+
+
+class Leg:
+    """One direction of a call."""
+
+    def __init__(self, board: Switchboard, stream: PooledStream, began: float) -> None:
+        self.stream = stream
+        self._board = board
+        self._began = began
+        self._clock_s = 0.0
+
+    def audio(self, samples: Samples) -> None:
+        self._advance(samples.size)
+        dropped_s = self.stream.dropped_s
+        self.stream.push(samples)
+        if self.stream.dropped_s > dropped_s:
+            self._board.metrics.dropped.inc(self.stream.dropped_s - dropped_s)
+
+    def gap(self, count: int, lost: bool = True) -> None:
+        self._advance(count)
+        self.stream.skip(count, lost)
+        self._board.metrics.lost.inc(lost * count / self.stream.sample_rate)
+
+    @property
+    def room_s(self) -> float:
+        """How much further the clock may go just now."""
+        limits = self._board.limits
+        return limits.burst_s + limits.speed * (time.monotonic() - self._began) - self._clock_s
+
+    def _advance(self, count: int) -> None:
+        seconds, limits = count / self.stream.sample_rate, self._board.limits
+        if seconds > self.room_s:
+            raise ProtocolError(
+                f"audio came over {limits.burst_s:g} s ahead of {limits.speed:g} times real time; "
+                "pace it, or upload recordings to /scan"
+            )
+        self._clock_s += seconds
+
+
+class Call:
+    def __init__(self, board: Switchboard, call_id: str, listener: Listener | None) -> None:
+        self.id = call_id
+        self._board = board
+        self._listener = listener
+        self._began = time.monotonic()
+        self._legs: dict[int, Leg] = {}
+        self._relays: list[asyncio.Task[None]] = []
+
+    def leg(self, channel: int, sample_rate: int) -> Leg:
+        """The leg with this number, opened on first use."""
+        if not (leg := self._legs.get(channel)):
+            stream = self._board.pool.stream(sample_rate, channel)
+            self._legs[channel] = leg = Leg(self._board, stream, self._began)
+            self._relays.append(asyncio.create_task(self._relay(stream)))
+        if leg.stream.sample_rate != sample_rate:
+            raise ProtocolError(
+                f"the rate changed from {leg.stream.sample_rate} to {sample_rate} Hz; keep to one"
+            )
+        return leg
+
+    async def end(self) -> None:
+        """Score what is left, and publish a summary for each leg."""
+        for leg in self._legs.values():
+            leg.stream.close()
+        try:
+            await asyncio.shield(asyncio.gather(*self._relays))
+            if not self._legs:
+                self._publish(events(self.id, Summary("no_speech", None, 0, 0.0, 0.0, 1.0, 0)))
+        finally:
+            self._board.calls.discard(self)
+
+    async def _relay(self, stream: PooledStream) -> None:
+        try:
+            async for verdict in stream:
+                self._board.metrics.delay.observe(stream.delay_s)
+                self._publish(events(self.id, verdict))
+        except Exception as error:
+            self._publish([error_event(self.id, f"scoring failed: {error}")])
+        else:
+            self._publish(events(self.id, stream.summary))
+
+    def _publish(self, new: list[Event]) -> None:
+        for event in new:
+            self._board.publish(event)
+            if self._listener:
+                self._listener(event)

@@ -1,0 +1,99 @@
+"""Runs a protocol's dialogue over a WebSocket."""
+
+import asyncio
+from contextlib import suppress
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from streamguard.errors import BusyError, ProtocolError, StreamguardError
+from streamguard.server.calls import Switchboard
+from streamguard.server.inputs.dialogue import Dialogue
+from streamguard.server.outbox import Outbox
+
+CLOSING_S = 2
+
+
+class Sockets:
+    def __init__(self, board: Switchboard) -> None:
+        self._board = board
+        self._readers: set[asyncio.Task[None]] = set()
+
+    async def handle(self, kind: type[Dialogue], request: web.Request) -> web.WebSocketResponse:
+        board = self._board
+        board.check_room()
+        socket = web.WebSocketResponse(
+            timeout=CLOSING_S,
+            max_msg_size=board.limits.message_bytes + 1,
+            compress=False,
+            protocols=("media",),  # Asterisk's
+        )
+        await socket.prepare(request)
+        outbox = Outbox(board.metrics, "websocket")
+        sender = asyncio.create_task(_send(socket, outbox))
+        dialogue = kind(board, request.query, outbox.put)
+        code, reason = WSCloseCode.OK, ""
+        reader = asyncio.create_task(self._read(socket, dialogue))
+        self._readers.add(reader)
+        try:
+            await asyncio.wait([reader])
+            if reader.cancelled():
+                code = WSCloseCode.GOING_AWAY
+            else:
+                reader.result()
+            dialogue.flush()
+        except StreamguardError as error:
+            board.report(dialogue.call.id if dialogue.call else kind.name, error)
+            dialogue.fail(error)
+            busy = isinstance(error, BusyError)
+            code, reason = (
+                WSCloseCode.TRY_AGAIN_LATER if busy else WSCloseCode.POLICY_VIOLATION,
+                str(error),
+            )
+        finally:
+            if dialogue.call:
+                await dialogue.call.end()
+            outbox.close()
+            self._readers.discard(reader)
+        try:
+            async with asyncio.timeout(CLOSING_S):
+                await sender
+                await socket.close(code=code, message=reason.encode("ascii", "replace")[:123])
+        except TimeoutError:  # a client that has stopped reading
+            if request.transport:
+                request.transport.abort()
+        return socket
+
+    async def close(self) -> None:
+        """End every call, and wait for the summaries."""
+        while self._readers:
+            for reader in self._readers:
+                reader.cancel()
+            await asyncio.sleep(0.02)
+
+    async def _read(self, socket: web.WebSocketResponse, dialogue: Dialogue) -> None:
+        limits, clock = self._board.limits, asyncio.get_running_loop().time
+        renew_at = 0.0
+        try:
+            async with asyncio.timeout(limits.start_s) as deadline:
+                async for message in socket:
+                    if message.type == WSMsgType.BINARY:
+                        dialogue.binary(message.data)
+                    elif message.type == WSMsgType.TEXT:
+                        dialogue.text(message.data)
+                    else:
+                        raise ProtocolError(
+                            f"a frame was malformed or over {limits.message_bytes} bytes"
+                        )
+                    if dialogue.over:
+                        return
+                    if dialogue.call and (now := clock()) > renew_at:  # not for every packet
+                        deadline.reschedule(now + limits.idle_s + 1)
+                        renew_at = now + 1
+        except TimeoutError:
+            raise ProtocolError("the sender went silent without hanging up") from None
+
+
+async def _send(socket: web.WebSocketResponse, outbox: Outbox) -> None:
+    with suppress(ConnectionError):
+        async for event in outbox:
+            await socket.send_json(event)

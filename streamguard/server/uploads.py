@@ -1,0 +1,62 @@
+"""POST /scan: the segments and summaries of a recording, which is held only in memory."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from aiohttp import web
+
+from streamguard.audio.files import AudioFile
+from streamguard.detector import Detector
+from streamguard.errors import AudioError, BusyError
+from streamguard.events import Event
+from streamguard.recordings.findings import Findings
+from streamguard.recordings.scan import Scan, Selection
+from streamguard.server.calls import LONGEST_ID, Switchboard
+
+AT_ONCE = 4  # received at once; they are scored one by one
+MOST_CHANNELS = 8
+RECEIVING_S = 120
+
+
+class Uploads:
+    def __init__(self, board: Switchboard, detector: Detector) -> None:
+        self._board = board
+        self._detector = detector
+        self._places = asyncio.Semaphore(AT_ONCE)
+        self._turn = asyncio.Lock()
+
+    async def handle(self, request: web.Request) -> web.Response:
+        limit = self._board.limits.upload_bytes
+        if (request.content_length or 0) > limit:
+            raise web.HTTPRequestEntityTooLarge(limit, request.content_length or 0)
+        if request.content_type.startswith("multipart/"):
+            raise web.HTTPUnsupportedMediaType(
+                text="send the file as the body, as curl's --data-binary does\n"
+            )
+        if self._places.locked() or self._board.pool.overloaded:
+            raise BusyError("too much is being scored; try again shortly")
+        async with self._places:
+            async with asyncio.timeout(RECEIVING_S):
+                content = await request.read()
+            async with self._turn:
+                name = request.query.get("name", "upload")[-LONGEST_ID:]
+                return web.json_response(await asyncio.to_thread(self._scan, name, content))
+
+    def _scan(self, name: str, content: bytes) -> list[Event]:
+        longest_s = self._board.limits.upload_s
+        too_long = AudioError(f"the recording is over {longest_s:g} s; use `streamguard scan`")
+        file = AudioFile(Path(name), content)
+        if file.channels > MOST_CHANNELS:
+            raise AudioError(f"it has {file.channels} channels; upload at most {MOST_CHANNELS}")
+        if (file.expected_s or 0) > longest_s:
+            raise too_long
+        scan = Scan(self._detector, name, Selection(end_s=longest_s + 1), file)
+        for verdict in scan:
+            if verdict.end_s > longest_s:
+                raise too_long
+            if self._board.closing:
+                raise BusyError("the server is shutting down; try another server")
+            if self._board.pool.overloaded:
+                time.sleep(0.05)  # live calls come first
+        return Findings.of(scan, name).events()
