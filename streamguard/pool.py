@@ -22,6 +22,7 @@ from streamguard.timing import BLOCK_S, SAMPLE_RATE
 ROUND_S = 0.08  # between batches, when the worker keeps up
 CATCH_UP_S = 8  # of audio per round, shared by the streams that are behind
 BACKLOG_S = 120
+BACKLOG_RATE = 48_000  # at higher rates the backlog is shorter, not larger
 OVERLOADED_ROUND_S = 0.4
 
 
@@ -29,6 +30,7 @@ OVERLOADED_ROUND_S = 0.4
 class _Part:
     samples: Samples
     lost: bool
+    is_gap: bool  # its zeros take no memory
 
 
 class PooledStream:
@@ -52,15 +54,15 @@ class PooledStream:
         """Take an array as `Stream.push` does, or bytes in one of `decode`'s encodings."""
         samples = decode(samples, encoding) if isinstance(samples, bytes) else samples
         check_samples(samples)
-        if self._waiting + samples.size > BACKLOG_S * self.sample_rate:
+        if self._waiting + samples.size > BACKLOG_S * min(self.sample_rate, BACKLOG_RATE):
             self.dropped_s += samples.size / self.sample_rate
             return self.skip(samples.size)
-        self._add(samples.copy(), lost=False)
+        self._add(_Part(samples.copy(), lost=False, is_gap=False))
         self._waiting += samples.size
 
     def skip(self, count: int, lost: bool = True) -> None:
         """Move the clock over `count` samples that were lost, or that were silent and not sent."""
-        self._add(silence(count), lost)
+        self._add(_Part(silence(count), lost, is_gap=True))
 
     def close(self) -> None:
         """No more audio will come: the tail is scored, and then the verdicts end."""
@@ -73,20 +75,20 @@ class PooledStream:
         if item:
             raise item
 
-    def _add(self, samples: Samples, lost: bool) -> None:
+    def _add(self, part: _Part) -> None:
         if self._closed:
             raise StreamguardError("this stream is closed; open another with pool.stream()")
-        if samples.size:
-            self._inbox.append((time.monotonic(), _Part(samples, lost)))
+        if part.samples.size:
+            self._inbox.append((time.monotonic(), part))
 
     def _take(self, seconds: float) -> list[_Part]:
         parts, room = [], round(seconds * self.sample_rate)
         while self._inbox and room:
             part = self._inbox[0][1]
             taken, part.samples = part.samples[:room], part.samples[room:]
-            parts.append(_Part(taken, part.lost))
+            parts.append(_Part(taken, part.lost, part.is_gap))
             room -= taken.size
-            self._waiting -= taken.size if taken.flags.writeable else 0  # gaps take no memory
+            self._waiting -= 0 if part.is_gap else taken.size
             if not part.samples.size:
                 self._inbox.popleft()
         return parts

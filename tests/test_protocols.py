@@ -149,9 +149,10 @@ def test_a_genesys_pause_moves_the_clock_of_both_legs(server, detector):
     audio = np.frombuffer(b"".join(MULAW), np.uint8)
     offers = [OFFER | {"channels": names} for names in (["internal"], ["external", "internal"])]
     with server.connect("/genesys") as call:
-        send = lambda seq, kind, **fields: call.send(
-            json.dumps({"id": CALL, "type": kind, "seq": seq, "parameters": fields})
-        )
+
+        def send(seq, kind, **fields):
+            call.send(json.dumps({"id": CALL, "type": kind, "seq": seq, "parameters": fields}))
+
         send(1, "open", conversationId="g", media=offers)
         assert json.loads(call.recv(30))["parameters"]["media"] == offers[1:]
         stereo = np.stack([audio, np.full_like(audio, 0xFF)], axis=1).tobytes()

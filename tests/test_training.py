@@ -196,7 +196,7 @@ def test_a_codec_returns_a_lossy_copy(genuine, codec):
     likeness = (
         signal.correlate(copy, genuine).max() / np.linalg.norm(copy) / np.linalg.norm(genuine)
     )
-    assert 0.8 < likeness < 0.99999
+    assert likeness > 0.8 and not np.allclose(copy[: genuine.size], genuine, atol=1e-4)
 
 
 def test_the_encoder_computes_what_whisper_does(tmp_path):

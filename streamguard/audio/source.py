@@ -47,8 +47,14 @@ class RawSource:
         return None
 
     def pieces(self) -> Generator[Piece]:
-        if not (data := self._pipe.read1(1 << 18)):
+        if not (data := self._read()):
             raise AudioError(NO_AUDIO)
         while data:
             yield Piece(self._decoder.decode(data))
-            data = self._pipe.read1(1 << 18)
+            data = self._read()
+
+    def _read(self) -> bytes:
+        try:
+            return self._pipe.read1(1 << 18)
+        except KeyboardInterrupt:  # the usual end of a live pipe, which still deserves a summary
+            return b""

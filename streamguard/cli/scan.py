@@ -115,7 +115,8 @@ def scan(
     from streamguard.recordings.scan import Scan, Selection
 
     sources, problems = find_all(paths)
-    refuse_to_overwrite(output, report, sources, allowed=overwrite or resume)
+    resuming = resume and output is not None and output.exists()
+    refuse_to_overwrite(output, report, sources, allowed=overwrite or resuming)
     detector = options.load_detector(model, compute, threads)
     selection = Selection("mix" if mix else tuple(channel or ()), start, end)
     style = _format(name, verdicts or live, to_terminal=not output and sys.stdout.isatty())

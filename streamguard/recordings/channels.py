@@ -10,13 +10,15 @@ from streamguard.audio.source import Source
 SAME_CHANNEL_DIFFERENCE = 1e-3
 
 
-def distinct_channels(source: Source) -> list[int]:
+def distinct_channels(source: Source, end_s: float) -> list[int]:
     """The channels that do not merely repeat an earlier one. Reads only until all differ."""
     twins = [(first, later) for later in range(source.channels) for first in range(later)]
+    left = end_s * source.sample_rate
     with closing(source.pieces()) as pieces:
         for piece in pieces:
             twins = [(a, b) for a, b in twins if _alike(piece.samples[a], piece.samples[b])]
-            if not twins:
+            left -= piece.samples.shape[1]
+            if not twins or left <= 0:
                 break
     return sorted(set(range(source.channels)) - {later for _, later in twins})
 

@@ -23,7 +23,7 @@ class ResultsFile:
         self.finished: dict[str, list[Event]] = {}
         self.length = self._checksum = 0
         self._path = path
-        self._journal_path = journal_of(path)
+        self._journal_path = path.with_name(f"{path.name}.progress")
         self._lock = FileLock(path.with_name(f".{path.name}.lock"))
         try:
             self._lock.acquire(blocking=False)
@@ -82,10 +82,6 @@ class ResultsFile:
             raise StreamguardError(
                 f"{self._journal_path} is missing or damaged; {remedy}"
             ) from error
-
-
-def journal_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.progress")
 
 
 def _line(value: dict[str, Any]) -> bytes:

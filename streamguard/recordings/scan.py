@@ -98,7 +98,7 @@ class Scan(Iterator[Verdict]):
                 )
             channels = sorted(map(int, set(wanted)))
         elif source.channels > 1 and (again := source.reopened()):
-            channels = distinct_channels(again)
+            channels = distinct_channels(again, self._selection.end_s)
         self._streams = [self._detector.stream(source.sample_rate, n) for n in channels]
         self.timelines = [Timeline(n, start_s, start_s) for n in channels]
 

@@ -1,0 +1,41 @@
+"""What the benchmarks share: speech to feed in, and ways to time and to launch."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+COMMAND = [sys.executable, "-m", "streamguard"]
+
+
+def speech(seconds: float, rate: int) -> np.ndarray:
+    """Continuous speech, so that the gate saves no work."""
+    samples, source_rate = soundfile.read(EXAMPLES / "genuine.flac", dtype="float32")
+    spoken = soxr.resample(samples[source_rate // 4 : -source_rate // 4], source_rate, rate)
+    return np.resize(spoken, round(seconds * rate))
+
+
+def cpu_seconds(job, repeats: int = 3) -> float:
+    """The median, after one run that warms the caches."""
+    times = []
+    for _ in range(repeats + 1):
+        began = time.process_time()
+        job()
+        times.append(time.process_time() - began)
+    return float(np.median(times[1:]))
+
+
+def launch(*arguments) -> tuple[float, float]:
+    """Run the command to its end: (seconds on the clock, peak memory in MB)."""
+    began = time.perf_counter()
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0
+    return time.perf_counter() - began, usage.ru_maxrss / 1024

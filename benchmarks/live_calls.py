@@ -1,0 +1,90 @@
+"""Real-time calls against `streamguard serve`, a quarter each by four protocols (Linux only).
+
+python benchmarks/live_calls.py [CALLS] [SECONDS]
+"""
+
+import asyncio
+import json
+import re
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+from common import COMMAND, EXAMPLES
+
+sys.path.append(str(EXAMPLES))
+import play_call
+
+# How many messages come before the first audio; the client paces them like audio.
+PLATFORMS = {"stream": 1, "twilio": 2, "audiosocket": 1, "rtp": 0}
+PACKET_S = 0.02
+
+
+def usage(pid: int) -> tuple[float, float]:
+    """(CPU seconds, resident MB)"""
+    fields = Path(f"/proc/{pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) / 100, int(fields[23]) * 4096 / 2**20
+
+
+async def main(calls: int = 100, seconds: int = 600) -> None:
+    launched = time.monotonic()
+    listeners = [f"--{name}=127.0.0.1:0" for name in ("websocket", "audiosocket", "rtp")]
+    pipes = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)
+    server = await asyncio.create_subprocess_exec(*COMMAND, "serve", "--json", *listeners, **pipes)
+    addresses = dict(
+        re.findall(r"(\w+) \w+://([\d.:]+)", (await server.stderr.readline()).decode())
+    )
+    print(f"ready after {time.monotonic() - launched:.1f} s, {usage(server.pid)[1]:.0f} MB")
+    audio = {}
+    for platform in PLATFORMS:
+        spoken = play_call.packets(EXAMPLES / "genuine.flac", platform)[12:-13]
+        audio[platform] = [spoken[n % len(spoken)] for n in range(round(seconds / PACKET_S))]
+    began, delays, endings, summaries, errors = {}, [], [], [], []
+
+    async def call(number: int) -> None:
+        await asyncio.sleep(5 * number / calls + 0.003 * (number % 7))
+        platform, call_id = list(PLATFORMS)[number % len(PLATFORMS)], str(uuid.uuid4())
+        began[call_id[:8]] = time.monotonic() + (PLATFORMS[platform] - 1) * PACKET_S
+        address = addresses.get(platform, addresses["websocket"])
+        await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
+
+    async def listen() -> None:
+        while len(summaries) < calls and (line := await server.stdout.readline()):
+            event = json.loads(line)
+            is_rtp = "/" in event["source"]
+            elapsed_s = time.monotonic() - began.get(event["source"].split("/")[-1][:8], 0)
+            if event["type"] == "error":
+                errors.append(event["message"])
+            elif event["type"] == "summary":
+                summaries.append(event)
+                endings.extend([] if is_rtp else [elapsed_s - seconds])  # RTP has no hang-up
+            elif event["type"] == "verdict" and event["end_s"] < seconds:
+                delays.append(elapsed_s - event["end_s"])
+
+    async def watch() -> None:
+        await asyncio.sleep(0.2 * seconds)
+        early = usage(server.pid)
+        await asyncio.sleep(0.8 * seconds)
+        late = usage(server.pid)
+        print(f"memory at a fifth of the run {early[1]:.0f} MB, at its end {late[1]:.0f} MB")
+        print(f"server load {(late[0] - early[0]) / (0.8 * seconds):.2f} cores")
+
+    try:
+        async with asyncio.timeout(seconds + 60):
+            await asyncio.gather(listen(), watch(), *map(call, range(calls)))
+    finally:
+        server.terminate()
+        await server.wait()
+    heard_s = sum(summary["duration_s"] * summary["heard_fraction"] for summary in summaries)
+    print(
+        f"{len(summaries)} summaries, {calls * seconds - heard_s:.2f} s dropped, errors: {errors}"
+    )
+    median, tail, worst = 1000 * np.percentile(delays, (50, 99, 100))
+    print(f"{len(delays)} verdicts, in ms: median {median:.0f}, p99 {tail:.0f}, worst {worst:.0f}")
+    print(f"slowest summary after a hang-up: {1000 * max(endings):.0f} ms")
+
+
+asyncio.run(main(*map(int, sys.argv[1:])))
