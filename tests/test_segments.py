@@ -4,17 +4,20 @@ import numpy as np
 import pytest
 import soundfile
 
-from streamguard.recordings.segments import SWITCH_COST, best_path
+from streamguard.recordings.segments import best_path
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_path_is_the_best_of_all(seed):
-    gains = np.random.default_rng(seed).normal(0, 5, 9)
+    rng = np.random.default_rng(seed)
+    gains, costs = rng.normal(0, 5, 9), rng.uniform(1, 7, 9)
 
     def worth(path):
-        return gains @ path - SWITCH_COST * np.count_nonzero(np.diff(path))
+        return gains @ path - costs[:-1] @ (np.diff(path) != 0)
 
-    assert worth(best_path(gains)) == pytest.approx(max(map(worth, product((0, 1), repeat=9))))
+    assert worth(best_path(gains, costs)) == pytest.approx(
+        max(map(worth, product((0, 1), repeat=9)))
+    )
 
 
 def test_an_inserted_fake_is_found_with_its_boundaries(detector, genuine, synthetic, tmp_path):

@@ -107,6 +107,7 @@ def test_a_wrong_recipe_is_explained(override, message):
     [
         "\ufeffPath;Label\r\nä b.wav;Bona-fide\r\n;\r\n",
         "Our clips\n\nlabel\tpath\tnotes\nreal\tä b.wav\n",
+        "path,label\na\u0308 b.wav,human",
         'path, label\n"ä b.wav", GENUINE \n',
     ],
 )

@@ -12,6 +12,7 @@ from streamguard.timing import BLOCK_S
 
 # In units of the score, summed over blocks.
 SWITCH_COST = 6.0
+PAUSE_SWITCH_COST = 3.0  # voices mostly change at a pause
 BLOCK_LIMIT = 4.0  # no one block may count for more
 
 PAUSE = -1
@@ -23,7 +24,9 @@ def find_segments(timeline: Timeline, summary: Summary, calibration: Calibration
     speech = np.flatnonzero(~np.isnan(logits))
     scores = calibration.slope * logits[speech] + calibration.offset
     # A cut is made only around speech that is on its way to being accused.
-    suspect = best_path(np.clip(scores - calibration.spoof_at / 2, -BLOCK_LIMIT, BLOCK_LIMIT))
+    gains = np.clip(scores - calibration.spoof_at / 2, -BLOCK_LIMIT, BLOCK_LIMIT)
+    pauses = np.diff(speech, append=logits.size) - 1
+    suspect = best_path(gains, np.where(pauses > PAUSE_BLOCKS, PAUSE_SWITCH_COST, SWITCH_COST))
     voices = np.cumsum(np.diff(suspect, prepend=suspect[:1]))
     judged: dict[int, tuple[Label, float | None]] = {PAUSE: ("no_speech", None)}
     if voices.any():
@@ -44,15 +47,15 @@ def find_segments(timeline: Timeline, summary: Summary, calibration: Calibration
     return segments
 
 
-def best_path(gains: np.ndarray) -> np.ndarray:
-    """Viterbi: the blocks to mark so that their gains, less SWITCH_COST a change, are largest."""
-    leads, lead = [], 0.0  # of the best path that ends marked over the best that does not
-    for gain in gains.tolist():
-        lead = gain + min(max(lead, -SWITCH_COST), SWITCH_COST)
-        leads.append(lead)
-    path, marked = np.zeros(gains.size, bool), lead > 0
+def best_path(gains: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """Viterbi: the blocks to mark for the most gain, if changing after block n costs costs[n]."""
+    leads, carried = [], 0.0  # of the best path that ends marked over the best that does not
+    for gain, cost in zip(gains.tolist(), costs.tolist(), strict=True):
+        leads.append(gain + carried)
+        carried = min(max(leads[-1], -cost), cost)
+    path, marked = np.zeros(gains.size, bool), carried > 0
     for index in reversed(range(gains.size)):
-        if abs(leads[index]) > SWITCH_COST:
+        if abs(leads[index]) > costs[index]:
             marked = leads[index] > 0
         path[index] = marked
     return path

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -65,6 +66,8 @@ def _read(manifest: Path) -> Iterable[Clip]:
                 f"{manifest}, line {line}: unknown label {row['label']!r}; use genuine or spoof"
             )
         path = manifest.parent / PureWindowsPath(row["path"]).as_posix()
+        # macOS writes accents as separate marks, which other systems take for another name.
+        path = path if path.exists() else Path(unicodedata.normalize("NFC", str(path)))
         yield Clip(path, LABELS[row["label"].lower()], row["repo"], row["system"], row["speaker"])
 
 
