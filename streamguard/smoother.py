@@ -8,7 +8,7 @@ from streamguard.results import Label, Summary, Verdict
 from streamguard.timing import BLOCK_S, SAMPLE_RATE, WINDOW_S
 from streamguard.windows import Reading
 
-MEMORY_S = 8.0  # of speech before the window
+MEMORY_S = 4.0  # of speech before the window
 SPEECH_TO_CLEAR_S = 1.0
 SPEECH_TO_ACCUSE_S = 1.5
 PAUSE_BLOCKS = 3  # a verdict stands through this many blocks without speech
@@ -16,10 +16,12 @@ LEAST_HEARD_TO_CLEAR = 0.9
 PEAK_FREE_S = 30
 
 # In units of the score.
-HYSTERESIS = 0.75
+HYSTERESIS = 0.75  # of `genuine`; `spoof` holds down to half its threshold
+# A long call offers many chances to be wrong, so a stretch that is unlike the rest needs more.
+STRETCH_MARGIN = 1.25
 PEAK_DISCOUNT = 0.3  # for each factor of e by which the speech is longer than PEAK_FREE_S
 CHANGE_MARGIN = 2.0  # by which windows of one voice may differ
-CHANGE_LIMIT = 2.0  # the summed excess over that margin which means another voice
+CHANGE_LIMIT = 6.0  # the summed excess over that margin which means another voice
 
 
 @dataclass(slots=True)
@@ -73,8 +75,7 @@ class Smoother:
             score = self._score(self._whole)
             # The longer a genuine call, the higher its worst moment is by chance.
             peak = self._peak - PEAK_DISCOUNT * math.log(max(speech_s / PEAK_FREE_S, 1))
-            if self._peak >= self._calibration.spoof_at:
-                score = max(score, peak)
+            score = max(score, peak)
             label = judge(self._calibration, score, speech_s)
             if label == "genuine" and (self._alerts or heard_fraction < LEAST_HEARD_TO_CLEAR):
                 label = "uncertain"
@@ -91,11 +92,13 @@ class Smoother:
         self._recent.add(logit, window_s, MEMORY_S)
         self._whole.add(logit, window_s)
         score = self._score(self._recent)
-        # A first impression gives way to the full window that contains it.
-        if self._whole.speech_s >= WINDOW_S and self._recent.speech_s >= SPEECH_TO_ACCUSE_S:
-            self._peak = max(self._peak, score)
         previous = self._label
-        self._label = judge(self._calibration, score, self._recent.speech_s, previous)
+        margin = stretch_margin(self._calibration, self._score(self._whole))
+        self._label = judge(self._calibration, score, self._recent.speech_s, previous, margin)
+        # A first impression does not count: it gives way to the full window that contains it.
+        settled = self._label == "spoof" and self._whole.speech_s >= WINDOW_S
+        if settled and score >= self._calibration.spoof_at + STRETCH_MARGIN:
+            self._peak = max(self._peak, score)
         alert = self._label == "spoof" != previous
         self._alerts += alert
         # Whoever speaks after a synthetic prompt must not inherit its label.
@@ -117,13 +120,22 @@ class Smoother:
         return self._calibration.score(evidence.logit, evidence.speech_s)
 
 
+def stretch_margin(calibration: Calibration, whole_score: float) -> float:
+    """How far beyond the spoof threshold part of a stream must be to be called a spoof."""
+    return STRETCH_MARGIN if whole_score < calibration.spoof_at else 0
+
+
 def judge(
-    calibration: Calibration, score: float, speech_s: float, held: Label = "uncertain"
+    calibration: Calibration,
+    score: float,
+    speech_s: float,
+    held: Label = "uncertain",
+    margin: float = 0,
 ) -> Label:
     """The label for a score. One that is already `held` is given up less readily."""
-    spoof_at = calibration.spoof_at - HYSTERESIS * (held == "spoof")
+    spoof_at = calibration.spoof_at / 2 if held == "spoof" else calibration.spoof_at + margin
     genuine_at = calibration.genuine_at + HYSTERESIS * (held == "genuine")
-    if score >= max(spoof_at, 0) and (speech_s >= SPEECH_TO_ACCUSE_S or held == "spoof"):
+    if score >= spoof_at and (speech_s >= SPEECH_TO_ACCUSE_S or held == "spoof"):
         return "spoof"
     if score <= min(genuine_at, 0) and speech_s >= SPEECH_TO_CLEAR_S:
         return "genuine"

@@ -45,7 +45,7 @@ def test_a_score_near_the_threshold_does_not_flicker(seed):
 
 
 def test_a_takeover_turns_the_label_with_one_alert():
-    verdicts, summary = smooth([-4] * 600 + [6] * 20 + [-4] * 600)
+    verdicts, summary = smooth([-4] * 600 + [8] * 20 + [-4] * 600)
     (alert,) = [verdict for verdict in verdicts if verdict.alert]
     assert 300 < alert.end_s <= 304
     assert [v.label for v in verdicts if v.end_s in (300, 310, 315)] == [
@@ -54,6 +54,15 @@ def test_a_takeover_turns_the_label_with_one_alert():
         "genuine",
     ]
     assert summary.label == "spoof"
+
+
+@pytest.mark.parametrize("before_s", [0, 1800, 3600])
+def test_ten_seconds_of_a_clear_fake_mark_an_hour(before_s):
+    assert smooth([-3] * 2 * before_s + [8] * 20 + [-3] * 2 * (3600 - before_s))[1].label == "spoof"
+
+
+def test_an_hour_of_a_doubtful_voice_is_not_accused():
+    assert smooth(list(np.random.default_rng(0).normal(1, 2, 7200)))[1].alerts == 0
 
 
 def test_one_odd_block_raises_no_alert():

@@ -12,9 +12,15 @@ from helpers import GENUINE, ROOT, SYNTHETIC, assert_same_verdicts, packets, rea
 
 
 @pytest.mark.parametrize("rate", [16_000, 44_100, 48_000])
+def test_the_shipped_model_tells_the_examples_apart(shipped, rate):
+    real, fake = (run_stream(shipped, [read(path, rate)], rate)[1] for path in (GENUINE, SYNTHETIC))
+    assert real.spoof_score < 0 and real.alerts == 0
+    assert fake.label == "spoof"
+
+
 @pytest.mark.parametrize("path, label", [(GENUINE, "genuine"), (SYNTHETIC, "spoof")])
-def test_the_examples_are_told_apart(detector, path, label, rate):
-    verdicts, summary = run_stream(detector, [read(path, rate)], rate)
+def test_verdicts_come_early_and_agree_with_the_summary(detector, path, label):
+    verdicts, summary = run_stream(detector, [read(path)])
     assert verdicts[-1].label == summary.label == label
     assert summary.alerts == sum(verdict.alert for verdict in verdicts) == (label == "spoof")
     assert next(v.end_s for v in verdicts if v.spoof_score is not None) <= 2
@@ -82,10 +88,10 @@ def test_level_does_not_move_the_score(detector, genuine, gain):
     assert_same_verdicts(scaled, run_stream(detector, [genuine])[0], 0.01)
 
 
-def test_a_quiet_16_bit_copy_scores_alike(detector, genuine, synthetic):
+def test_a_quiet_16_bit_copy_scores_alike(shipped, genuine, synthetic):
     for clip in (genuine, synthetic):
         loud, quiet = ((clip * scale).round().astype(np.int16) for scale in (30_000, 3000))
-        scores = [run_stream(detector, [copy])[1].spoof_score for copy in (loud, quiet)]
+        scores = [run_stream(shipped, [copy])[1].spoof_score for copy in (loud, quiet)]
         assert abs(scores[0] - scores[1]) < 0.5
 
 

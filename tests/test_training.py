@@ -172,7 +172,7 @@ def test_calibration_recovers_a_known_likelihood_ratio():
     ratios = np.random.default_rng(0).normal(np.where(spoofed, 2, -2), 2)
     fitted = fit_calibration([Trials(3 * ratios + 5, np.full(ratios.size, 4.0), spoofed)])
     assert [fitted.score(3 * ratio + 5, 4) for ratio in (-2, 2)] == pytest.approx([-2, 2], abs=0.1)
-    assert np.mean(ratios[~spoofed] >= fitted.spoof_at) == pytest.approx(0.005, abs=0.002)
+    assert np.mean(ratios[~spoofed] >= fitted.spoof_at) == pytest.approx(0.01, abs=0.002)
 
 
 @pytest.mark.parametrize("effect", Augmentation.model_fields)

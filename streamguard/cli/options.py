@@ -23,7 +23,12 @@ class FailOn(StrEnum):
 
 
 ModelOption = Annotated[
-    str, typer.Option("--model", help="default, a name from `streamguard models`, or a file.")
+    str,
+    typer.Option(
+        "--model",
+        envvar="STREAMGUARD_MODEL",
+        help="default, a name from `streamguard models`, or a file.",
+    ),
 ]
 ComputeOption = Annotated[Compute, typer.Option("--compute", help="Where the network runs.")]
 ThreadsOption = Annotated[

@@ -7,7 +7,7 @@ import numpy as np
 from streamguard.calibration import Calibration
 from streamguard.recordings.timeline import Timeline
 from streamguard.results import Label, Segment, Summary
-from streamguard.smoother import PAUSE_BLOCKS, judge
+from streamguard.smoother import PAUSE_BLOCKS, judge, stretch_margin
 from streamguard.timing import BLOCK_S
 
 # In units of the score, summed over blocks.
@@ -30,13 +30,16 @@ def find_segments(timeline: Timeline, summary: Summary, calibration: Calibration
     voices = np.cumsum(np.diff(suspect, prepend=suspect[:1]))
     judged: dict[int, tuple[Label, float | None]] = {PAUSE: ("no_speech", None)}
     if voices.any():
+        margin = stretch_margin(
+            calibration, calibration.score(float(logits[speech].mean()), speech.size * BLOCK_S)
+        )
         counts = np.bincount(voices)
         means = np.bincount(voices, logits[speech]) / counts
         for voice, (mean, speech_s) in enumerate(
             zip(means.tolist(), (counts * BLOCK_S).tolist(), strict=True)
         ):
             score = calibration.score(mean, speech_s)
-            judged[voice] = judge(calibration, score, speech_s), score
+            judged[voice] = judge(calibration, score, speech_s, margin=margin), score
     else:
         judged[0] = summary.label, summary.spoof_score
     segments, start_s = [], timeline.start_s

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from streamguard.calibration import Calibration
 from streamguard_training.trials import Trials
 
-FALSE_ALARM_SHARE = 0.005  # of genuine windows, on the worst channel
+FALSE_ALARM_SHARE = 0.01  # of genuine windows, on the worst channel
 MISS_SHARE = 0.05  # of spoofed windows, on all channels together
 LOWEST_SPOOF_THRESHOLD = 2.0  # odds of 7 to 1, however few held-out clips there are
 HIGHEST_SCALE = 20.0

@@ -29,7 +29,7 @@ class Lyra:
 
     def copy(self, samples: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
         quantizers = np.array(rng.choice(QUANTIZERS), np.int32)
-        # The models keep state: leading silence flushes the previous clip out of them.
+        # The models keep state: leading silence lets the previous clip fade from them.
         lead = 10 * FRAME
         frames = np.pad(samples, (lead, -samples.size % FRAME)).reshape(-1, 1, FRAME)
         copied = []
