@@ -16,6 +16,7 @@ optimiser:
   head_rate: 7.0e-4
   warmup_share: 0.02
 validate_every: 500
+calibration_batches: 60
 loss:
   focal_gamma: 0
   pairwise_weight: 0
