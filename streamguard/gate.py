@@ -1,6 +1,5 @@
 """The speech gate: Silero VAD's weights, run on whole blocks of many streams at once."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import distribution
@@ -9,11 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from streamguard.blocks import Block
 from streamguard.timing import BLOCK_SAMPLES
+from streamguard_kernels.lstm import run_lstm
 
 CHUNKS = 16  # Silero steps by 512 samples; stepping by 500 fits a block exactly
 CHUNK_STEP = BLOCK_SAMPLES // CHUNKS
@@ -39,7 +39,9 @@ class GateState:
 
     peak: float = QUIETEST_PEAK
     context: NDArray[np.float32] = field(default_factory=lambda: np.zeros(CONTEXT, np.float32))
-    memory: Tensor = field(default_factory=lambda: torch.zeros(2, MEMORY_WIDTH))
+    memory: NDArray[np.float32] = field(
+        default_factory=lambda: np.zeros((2, MEMORY_WIDTH), np.float32)
+    )
     open_blocks: int = 0
 
     def admits(self, probabilities: NDArray[np.float32]) -> bool:
@@ -65,36 +67,31 @@ class SpeechGate:
         # Found by path, because importing silero_vad sets torch to one thread for everyone.
         path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")
         self._weights = load_file(str(path))
-        self._lstm = nn.LSTM(MEMORY_WIDTH, MEMORY_WIDTH, batch_first=True, device="meta")
-        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        cell = {f"{name}_l0": self._weights[f"lstm_cell.{name}"] for name in names}
-        self._lstm.load_state_dict(cell, assign=True)
+        cell = {name.removeprefix("lstm_cell."): value for name, value in self._weights.items()}
+        self._lstm_input = cell["weight_ih"], cell["bias_ih"] + cell["bias_hh"]
+        self._lstm_recurrent = cell["weight_hh"].T.contiguous().numpy()
 
     def find_speech(self, streams: Sequence[tuple[GateState, list[Block]]]) -> list[list[bool]]:
         """For each stream, whether each of its next blocks holds speech."""
-        by_length = defaultdict(list)
-        for index, (_, blocks) in enumerate(streams):
-            if blocks:
-                by_length[len(blocks)].append(index)
-        found: list[list[bool]] = [[] for _ in streams]
-        for members in by_length.values():
-            probabilities = self.probabilities([streams[index] for index in members]).numpy()
-            for index, rows in zip(members, probabilities, strict=True):
-                found[index] = [streams[index][0].admits(row) for row in rows]
-        return found
+        rows = iter(self.probabilities(streams))
+        return [[state.admits(next(rows)) for _ in blocks] for state, blocks in streams]
 
     @torch.inference_mode()
-    def probabilities(self, streams: Sequence[tuple[GateState, list[Block]]]) -> Tensor:
-        """(streams, blocks, CHUNKS) probabilities of speech, for equal numbers of blocks."""
+    def probabilities(self, streams: Sequence[tuple[GateState, list[Block]]]) -> np.ndarray:
+        """(blocks, CHUNKS) probabilities of speech, one stream's blocks after another's."""
         audio = np.array([state.levelled(block) for state, blocks in streams for block in blocks])
+        if not audio.size:
+            return audio
         chunks = torch.from_numpy(audio).unfold(1, CHUNK_SAMPLES, CHUNK_STEP).flatten(0, 1)
-        encoded = self._encode(chunks).view(len(streams), -1, MEMORY_WIDTH)
-        hidden, cell = torch.stack([state.memory for state, _ in streams], dim=1).split(1)
-        outputs, memory = self._lstm(encoded, (hidden, cell))
-        for (state, _), own in zip(streams, torch.cat(memory).unbind(1), strict=True):
-            state.memory = own.clone()
-        logits = functional.linear(outputs.relu(), *self._layer("final_conv"))
-        return logits.sigmoid().view(len(streams), -1, CHUNKS)
+        inputs = functional.linear(self._encode(chunks)[:, 0], *self._lstm_input).numpy()
+        hidden, start = np.empty((len(inputs), MEMORY_WIDTH), np.float32), 0
+        # Not torch's LSTM, which keeps memory for every batch size that it has seen.
+        for state, blocks in streams:
+            if blocks:
+                steps = slice(start, start := start + CHUNKS * len(blocks))
+                run_lstm(inputs[steps], self._lstm_recurrent, state.memory, hidden[steps])
+        logits = functional.linear(torch.from_numpy(hidden).relu(), *self._layer("final_conv"))
+        return logits.sigmoid().view(-1, CHUNKS).numpy()
 
     def _encode(self, chunks: Tensor) -> Tensor:
         frames = functional.pad(chunks, (0, 64), "reflect").unfold(1, 256, 128)

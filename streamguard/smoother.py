@@ -18,7 +18,7 @@ PEAK_FREE_S = 30
 # In units of the score.
 HYSTERESIS = 0.75  # of `genuine`; `spoof` holds down to half its threshold
 # A long call offers many chances to be wrong, so a stretch that is unlike the rest needs more.
-STRETCH_MARGIN = 1.25
+STRETCH_MARGIN = 1.75
 PEAK_DISCOUNT = 0.3  # for each factor of e by which the speech is longer than PEAK_FREE_S
 CHANGE_MARGIN = 2.0  # by which windows of one voice may differ
 CHANGE_LIMIT = 6.0  # the summed excess over that margin which means another voice

@@ -211,11 +211,10 @@ def test_the_encoder_computes_what_whisper_does(tmp_path):
     save_file(weights, tmp_path / "model.safetensors")
     network, seen = BlockwiseSettings(width=128).build().eval(), {}
     Pretrained(name=str(tmp_path)).load_into(network)
-    network.conv1.register_forward_pre_hook(lambda _, inputs: seen.update(mel=inputs[0]))
     network.norm.register_forward_pre_hook(lambda _, inputs: seen.update(ours=inputs[0]))
     whisper.layer_norm.register_forward_pre_hook(lambda _, inputs: seen.update(theirs=inputs[0]))
-    network.encode(torch.randn(2, 50, 80))
-    whisper(seen["mel"])
+    network.encode(blocks := torch.randn(2, 50, 80))
+    whisper((network.below_peak(blocks) / np.log(10) / 4 + 1.2).transpose(1, 2))
     torch.testing.assert_close(seen["ours"], seen["theirs"], atol=1e-3, rtol=1e-4)
     with pytest.raises(TrainingError, match="does not fit"):
         Pretrained(name=str(tmp_path)).load_into(BlockwiseSettings(width=64).build())

@@ -53,9 +53,9 @@ class Blockwise(Network):
         self.head = classifier(width, settings.dropout)
 
     def encode(self, blocks: Tensor) -> Tensor:
-        mel = (self.below_peak(blocks) * WHISPER_SCALE + WHISPER_PEAK).transpose(1, 2)
-        tokens = functional.gelu(self.conv2(functional.gelu(self.conv1(mel)))).transpose(1, 2)
-        tokens = self.norm(self.layers(tokens.contiguous() + self.positions))
+        mel = self.below_peak(blocks) * WHISPER_SCALE + WHISPER_PEAK
+        tokens = _convolve(self.conv2, _convolve(self.conv1, mel))
+        tokens = self.norm(self.layers(tokens + self.positions))
         attention = self.attention(tokens)
         pooled = (attention.softmax(dim=1) * tokens).sum(dim=1)
         return torch.cat([attention.logsumexp(dim=1), pooled], dim=1)
@@ -65,6 +65,14 @@ class Blockwise(Network):
         shares = blocks[..., :1].masked_fill(windows[..., None] == NO_BLOCK, -math.inf)
         logits: Tensor = self.head((shares.softmax(dim=1) * blocks[..., 1:]).sum(dim=1))
         return logits
+
+
+def _convolve(layer: nn.Conv1d, frames: Tensor) -> Tensor:
+    """As a matrix product: torch's convolution keeps memory for every batch size it has seen."""
+    taps = functional.pad(frames, (0, 0, 1, 1)).unfold(1, 3, layer.stride[0]).flatten(2)
+    return functional.gelu(
+        functional.linear(taps.contiguous(), layer.weight.flatten(1), layer.bias)
+    )
 
 
 def _layer(width: int) -> nn.Module:
