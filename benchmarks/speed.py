@@ -100,9 +100,7 @@ def main(folder: Path) -> None:
     show("Pool, 50 live calls at 8000 Hz", pooled(detector))
     show("stream.push with tfparn", one_stream(streamguard.load("tfparn", "cpu"), 8, 16_000))
 
-    start_s, memory = min(
-        launch("scan", EXAMPLES / "genuine.flac", "--threads", 1) for _ in range(3)
-    )
+    start_s = min(launch("scan", EXAMPLES / "genuine.flac", "--threads", 1)[0] for _ in range(3))
     for name, rate in (("long.wav", 8000), ("long.flac", 16_000), ("long.mp3", 48_000)):
         soundfile.write(path := folder / name, speech(300, rate), rate)
         show(
@@ -116,7 +114,7 @@ def main(folder: Path) -> None:
     show("streamguard scan, 1000 files of 3 s", (alone - start_s) / 3000)
     print(f"the same with --jobs 2, start-up included: {alone / paired:.2f}x as fast")
     print(f"--help: {min(launch('--help')[0] for _ in range(3)):.2f} s")
-    print(f"launch to the summary of a 5 s file: {start_s:.1f} s, {memory:.0f} MB")
+    print(f"launch to the summary of a 5 s file: {start_s:.1f} s")
 
 
 with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""Many live streams under asyncio, scored in batches on one worker thread."""
+"""Many live streams under asyncio, scored in batches off the loop."""
 
 import asyncio
 import time
@@ -24,6 +24,7 @@ CATCH_UP_S = 8  # of audio per round, shared by the streams that are behind
 BACKLOG_S = 120
 BACKLOG_RATE = 48_000  # at higher rates the backlog is shorter, not larger
 OVERLOADED_ROUND_S = 0.4
+SMALLEST_SHARE = 16  # streams worth a thread
 
 
 @dataclass(slots=True)
@@ -31,6 +32,9 @@ class _Part:
     samples: Samples
     lost: bool
     is_gap: bool  # its zeros take no memory
+
+
+_Work = list[tuple[Stream, list[_Part], bool]]  # a stream, its audio, and whether it ends
 
 
 class PooledStream:
@@ -95,9 +99,14 @@ class PooledStream:
 
 
 class Pool:
-    """Use it in `async with`; leaving finishes every stream that is still open."""
+    """Use it in `async with`; leaving finishes every stream that is still open.
 
-    def __init__(self, detector: Detector) -> None:
+    With several `threads`, each round's batch is split between them. That suits a busy machine
+    better than torch's own threads, which wait for each other at every operation.
+    """
+
+    def __init__(self, detector: Detector, threads: int = 1) -> None:
+        self._threads = threads
         self._detector = detector
         self._streams: list[PooledStream] = []
         self._round_s = 0.0
@@ -128,7 +137,7 @@ class Pool:
         return self._round_s > OVERLOADED_ROUND_S
 
     async def _run(self) -> None:
-        with ThreadPoolExecutor(1, "streamguard") as worker:
+        with ThreadPoolExecutor(self._threads, "streamguard") as worker:
             while self._running or self._streams:
                 began = time.monotonic()
                 behind = await self._round(worker)
@@ -153,7 +162,7 @@ class Pool:
         work = [(stream._stream, parts[stream], stream in ending) for stream in due]
         failure = None
         try:
-            scored = await asyncio.get_running_loop().run_in_executor(worker, _score, work)
+            scored = await self._score_in_shares(worker, work)
         except Exception as error:  # such as a GPU out of memory; later streams may fare better
             failure, ending, scored = error, set(due), [[] for _ in due]
         for (stream, arrived), verdicts in zip(due.items(), scored, strict=True):
@@ -168,8 +177,16 @@ class Pool:
                 self._streams.remove(stream)
         return left_over
 
+    async def _score_in_shares(
+        self, worker: ThreadPoolExecutor, work: _Work
+    ) -> list[list[Verdict]]:
+        size, loop = max(-(-len(work) // self._threads), SMALLEST_SHARE), asyncio.get_running_loop()
+        shares = [work[start : start + size] for start in range(0, len(work), size)]
+        scored = await asyncio.gather(*(loop.run_in_executor(worker, _score, s) for s in shares))
+        return [verdicts for share in scored for verdicts in share]
 
-def _score(work: list[tuple[Stream, list[_Part], bool]]) -> list[list[Verdict]]:
+
+def _score(work: _Work) -> list[list[Verdict]]:
     for stream, parts, ending in work:
         for lost, run in groupby(parts, lambda part: part.lost):
             stream.queue(np.concatenate([as_float32(part.samples) for part in run]), lost)

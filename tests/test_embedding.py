@@ -17,7 +17,7 @@ from streamguard.pipecat import StreamguardProcessor
 
 def in_pool(detector, job):
     async def run():
-        async with streamguard.Pool(detector) as pool:
+        async with streamguard.Pool(detector, threads=2) as pool:
             return await job(pool)
 
     return asyncio.run(run())
@@ -28,7 +28,8 @@ async def drained(stream):
     return [verdict async for verdict in stream]
 
 
-def test_pooled_streams_match_plain_ones(detector, genuine, synthetic):
+def test_pooled_streams_match_plain_ones(detector, genuine, synthetic, monkeypatch):
+    monkeypatch.setattr(pool_module, "SMALLEST_SHARE", 1)
     mulaw = b"".join(play_call.packets(GENUINE, "rtp"))
     clips = [genuine, np.tile(synthetic, 3)]
 

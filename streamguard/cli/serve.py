@@ -40,7 +40,7 @@ def serve(
     as_json: options.JsonOption = False,
     model: options.ModelOption = "default",
     compute: options.ComputeOption = Compute.AUTO,
-    threads: options.ThreadsOption = 1,
+    threads: options.ThreadsOption = 2,
 ) -> None:
     """Judge live calls from a phone system."""
     import asyncio
@@ -53,13 +53,13 @@ def serve(
 
     from streamguard.server.service import running
 
-    detector = options.load_detector(model, compute, threads)
+    detector = options.load_detector(model, compute, 1)  # the pool has the threads
 
     async def until_stopped() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda caught, frame: loop.call_soon_threadsafe(stop.set))
-        async with running(detector, settings, secrets, as_json) as service:
+        async with running(detector, settings, secrets, as_json, threads or 1) as service:
             schemes = {
                 "websocket": "https" if settings.tls else "http",
                 "audiosocket": "tcp",

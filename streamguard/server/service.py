@@ -38,11 +38,15 @@ class Service:
 
 @asynccontextmanager
 async def running(
-    detector: Detector, config: Config, secrets: Secrets, as_json: bool | None = None
+    detector: Detector,
+    config: Config,
+    secrets: Secrets,
+    as_json: bool | None = None,
+    threads: int = 1,
 ) -> AsyncIterator[Service]:
     """The server, for the length of an `async with`. With `as_json` None it prints nothing."""
     async with AsyncExitStack() as stack:
-        board = Switchboard(await stack.enter_async_context(Pool(detector)), config.limits)
+        board = Switchboard(await stack.enter_async_context(Pool(detector, threads)), config.limits)
         if as_json is not None:
             stack.push_async_callback(Console(board, as_json).close, DRAIN_S)
         if config.webhook:
