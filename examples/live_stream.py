@@ -15,7 +15,7 @@ PACKET = RATE // 50
 
 def call_packets() -> Iterator[np.ndarray]:
     """Stands in for a call's socket."""
-    for name in ("genuine.flac", "synthetic.flac", "synthetic.flac"):
+    for name in ["genuine.flac"] + 3 * ["synthetic.flac"]:
         samples, rate = soundfile.read(Path(__file__).with_name(name), dtype="int16")
         samples = soxr.resample(samples, rate, RATE)
         yield from np.split(samples, range(PACKET, samples.size, PACKET))

@@ -34,7 +34,7 @@ class StreamguardProcessor(FrameProcessor):
 
     async def cleanup(self) -> None:
         await self._finish()
-        await super().cleanup()
+        await super().cleanup()  # type: ignore[no-untyped-call]
 
     def _hear(self, frame: InputAudioRawFrame) -> None:
         speaker = (getattr(frame, "user_id", None), frame.transport_source, frame.sample_rate)
