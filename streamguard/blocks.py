@@ -1,20 +1,20 @@
-"""From packets at any rate to half-second blocks of 16 kHz samples and their frames."""
+"""From packets at any rate to half-second blocks of 16 kHz samples and their features."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from streamguard.features import FeatureSettings, filterbank
+from streamguard.features import Feature
 from streamguard.timing import BLOCK_SAMPLES, SAMPLE_RATE
-from streamguard_kernels import Extractor
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
     samples: NDArray[np.float32]
-    frames: NDArray[np.float32]
+    features: dict[Feature, NDArray[np.float32]]
     end: int  # stream position; short of a whole block only for the zero-padded tail
     after_break: bool  # the window starts afresh here
 
@@ -22,11 +22,11 @@ class Block:
 class BlockCutter:
     """The front end of one stream, live or in training."""
 
-    def __init__(self, features: FeatureSettings, sample_rate: int = SAMPLE_RATE) -> None:
+    def __init__(self, features: Iterable[Feature], sample_rate: int = SAMPLE_RATE) -> None:
         self._resampler = (
             None if sample_rate == SAMPLE_RATE else soxr.ResampleStream(sample_rate, SAMPLE_RATE, 1)
         )
-        self._extractor = Extractor(filterbank(features))
+        self._analysers = {feature: feature.start() for feature in features}
         self._pending = np.zeros(BLOCK_SAMPLES, np.float32)
         self._position = 0
         self._after_break = False
@@ -53,4 +53,5 @@ class BlockCutter:
     def _cut(self) -> Block:
         samples, self._pending = self._pending, np.zeros(BLOCK_SAMPLES, np.float32)
         after_break, self._after_break = self._after_break, False
-        return Block(samples, self._extractor.push(samples)[0], self._position, after_break)
+        features = {feature: analyse(samples) for feature, analyse in self._analysers.items()}
+        return Block(samples, features, self._position, after_break)

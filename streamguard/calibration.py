@@ -1,5 +1,7 @@
 """From a network's logit to a likelihood ratio and a label."""
 
+from collections.abc import Sequence
+from statistics import fmean
 from typing import TypeVar
 
 import numpy as np
@@ -16,14 +18,31 @@ class Calibration(Settings):
     half_trust_s: float = Field(ge=0)  # the speech after which a score has half its full weight
     spoof_at: float = Field(gt=0)
     genuine_at: float = Field(le=0)
+    replay: tuple[float, float] | None = None  # the slope and offset of the replay logit
 
     def score(self, logit: Value, speech_s: Value) -> Value:
         """The natural-log likelihood ratio of a mean logit over `speech_s` of speech."""
         score: Value = (self.slope * logit + self.offset) * self.trust(speech_s)
         return score
 
+    def replay_score(self, logit: float, speech_s: float) -> float | None:
+        if self.replay is None:
+            return None
+        return (self.replay[0] * logit + self.replay[1]) * self.trust(speech_s)
+
+    def thresholds(self) -> str:
+        return f"genuine up to {self.genuine_at:+.2f}, spoof from {self.spoof_at:+.2f}"
+
     def trust(self, speech_s: Value) -> Value:
         """Rises towards 1 and no further: a voice that misleads the network does so all call,
         so more of it is not independent evidence."""
         share: Value = speech_s / (speech_s + self.half_trust_s)
         return share
+
+
+def averaged(calibrations: Sequence[Calibration]) -> Calibration:
+    """For the mean of several logits, each already multiplied by its own slope."""
+    names = ("offset", "half_trust_s", "spoof_at", "genuine_at")
+    means = {name: fmean(getattr(each, name) for each in calibrations) for name in names}
+    slopes, offsets = ([each.replay[n] for each in calibrations if each.replay] for n in (0, 1))
+    return Calibration(slope=1, replay=(fmean(slopes), fmean(offsets)) if slopes else None, **means)

@@ -14,6 +14,8 @@ def events(source: str, result: Judgement) -> list[Event]:
     for field in fields(result):
         value = getattr(result, field.name)
         event[field.name] = round(value, 4) if isinstance(value, float) else value
+    if isinstance(result, Verdict) and result.reconstruction_error is None:
+        del event["reconstruction_error"]
     if isinstance(result, Verdict) and event.pop("alert"):
         return [event, event | {"type": "alert"}]
     return [event]

@@ -15,6 +15,8 @@ class Judgement:
     spoof_probability: float | None = field(init=False)
     """The score as a probability, if spoofs and genuine voices were equally common."""
     channel: int
+    replay_score: float | None = field(default=None, kw_only=True)
+    """The same kind of ratio for having come from a loudspeaker, if the model has one."""
 
     def __post_init__(self) -> None:
         probability = (
@@ -31,6 +33,8 @@ class Verdict(Judgement):
     end_s: float
     alert: bool
     """True each time the label turns to `spoof`, but not when it returns after a pause."""
+    reconstruction_error: float | None = None
+    """MOSAIC's measure of how unlike genuine speech the latest window is."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,17 +26,20 @@ CHANGE_LIMIT = 6.0  # the summed excess over that margin which means another voi
 
 @dataclass(slots=True)
 class Evidence:
-    """The mean logit of a stretch of speech, in which each block counts once."""
+    """The mean logits of a stretch of speech, in which each block counts once."""
 
     logit: float = 0.0
+    replay: float = 0.0
     speech_s: float = 0.0
 
-    def add(self, logit: float, window_s: float, memory_s: float = math.inf) -> None:
+    def add(self, logit: float, replay: float, window_s: float, memory_s: float = math.inf) -> None:
         # A window that still holds all the speech replaces the mean. A later one shares all but
         # one block with its predecessor, and so weighs only as much as that block.
         self.speech_s += BLOCK_S
         older_s = min(max(self.speech_s - window_s, 0), memory_s)
-        self.logit += (logit - self.logit) * BLOCK_S / (older_s + BLOCK_S)
+        weight = BLOCK_S / (older_s + BLOCK_S)
+        self.logit += (logit - self.logit) * weight
+        self.replay += (replay - self.replay) * weight
 
 
 class Smoother:
@@ -52,6 +55,7 @@ class Smoother:
         self._quiet_blocks = PAUSE_BLOCKS
         self._alerts = 0
         self._peak = -math.inf
+        self._outlier: float | None = None
 
     def update(self, reading: Reading) -> Verdict:
         end_s = reading.end / SAMPLE_RATE
@@ -62,10 +66,13 @@ class Smoother:
             if self._quiet_blocks > PAUSE_BLOCKS:
                 return Verdict("no_speech", None, self._channel, start_s, end_s, alert)
         else:
-            self._quiet_blocks = 0
-            alert = self._hear(reading.logit, reading.speech_s)
+            self._quiet_blocks, self._outlier = 0, reading.outlier
+            alert = self._hear(reading.logit, reading.replay or 0.0, reading.speech_s)
         label = "uncertain" if self._disputed else self._label
-        return Verdict(label, self._score(self._recent), self._channel, start_s, end_s, alert)
+        score, replay = self._score(self._recent), self._replay_score(self._recent)
+        return Verdict(
+            label, score, self._channel, start_s, end_s, alert, self._outlier, replay_score=replay
+        )
 
     def summary(self, duration_s: float, heard_fraction: float) -> Summary:
         """All the speech taken together, unless a stretch of it was a spoof on its own."""
@@ -81,16 +88,23 @@ class Smoother:
                 label = "uncertain"
         speech_s = min(speech_s, duration_s)
         return Summary(
-            label, score, self._channel, duration_s, speech_s, heard_fraction, self._alerts
+            label,
+            score,
+            self._channel,
+            duration_s,
+            speech_s,
+            heard_fraction,
+            self._alerts,
+            replay_score=self._replay_score(self._whole),
         )
 
-    def _hear(self, logit: float, window_s: float) -> bool:
+    def _hear(self, logit: float, replay: float, window_s: float) -> bool:
         """Take in a window, and say whether it turned the label to `spoof`."""
         if self._voice_changed(logit, window_s):
             self._recent = Evidence(speech_s=window_s - BLOCK_S)
             self._rise = self._fall = 0.0
-        self._recent.add(logit, window_s, MEMORY_S)
-        self._whole.add(logit, window_s)
+        self._recent.add(logit, replay, window_s, MEMORY_S)
+        self._whole.add(logit, replay, window_s)
         score = self._score(self._recent)
         previous = self._label
         margin = stretch_margin(self._calibration, self._score(self._whole))
@@ -118,6 +132,11 @@ class Smoother:
 
     def _score(self, evidence: Evidence) -> float:
         return self._calibration.score(evidence.logit, evidence.speech_s)
+
+    def _replay_score(self, evidence: Evidence) -> float | None:
+        if not evidence.speech_s:
+            return None
+        return self._calibration.replay_score(evidence.replay, evidence.speech_s)
 
 
 def stretch_margin(calibration: Calibration, whole_score: float) -> float:

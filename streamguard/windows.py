@@ -10,7 +10,8 @@ from torch import Tensor
 
 from streamguard.blocks import Block
 from streamguard.gate import GateState, SpeechGate
-from streamguard.models.network import Network, spoof_logit, window_table
+from streamguard.models.inference import prepare
+from streamguard.models.network import Inputs, Network, window_table
 from streamguard.timing import BLOCK_S, WINDOW_BLOCKS
 
 # Larger batches gain no speed on a CPU, and these bound the memory.
@@ -27,6 +28,8 @@ class Reading:
     speech_s: float  # in the whole window
     block_logit: float | None = None  # of that block alone, if the network can afford it
     peak: float = 0.0  # that block's largest sample
+    replay: float | None = None
+    outlier: float | None = None
 
 
 @dataclass(slots=True)
@@ -41,7 +44,7 @@ class WindowScorer:
     """Shared by all streams, and keeps nothing of any."""
 
     def __init__(self, network: Network, device: torch.device) -> None:
-        self._network = network.eval().to(device)
+        self._network = prepare(network, device)
         self._device = device
         self._gate = SpeechGate()
         self.features = network.features
@@ -66,27 +69,29 @@ class WindowScorer:
         logits = iter(self._classify([content for content in contents if content]))
         readings: list[list[Reading]] = [[] for _ in streams]
         for (index, block, flag), content in zip(steps, contents, strict=True):
-            logit, block_logit = next(logits) if flag else (None, None)
+            logit, block_logit, replay, outlier = next(logits) if flag else (None,) * 4
             peak = float(np.abs(block.samples).max())
             readings[index].append(
-                Reading(block.end, logit, len(content) * BLOCK_S, block_logit, peak)
+                Reading(
+                    block.end, logit, len(content) * BLOCK_S, block_logit, peak, replay, outlier
+                )
             )
         return readings
 
     def _encode(self, blocks: list[Block]) -> list[Tensor]:
         encoded: list[Tensor] = []
         for start in range(0, len(blocks), BLOCKS_PER_BATCH):
-            frames = np.stack([block.frames for block in blocks[start : start + BLOCKS_PER_BATCH]])
-            batch = self._network.encode(torch.from_numpy(frames).to(self._device))
+            inputs = Inputs.of(blocks[start : start + BLOCKS_PER_BATCH])
+            batch = self._network.encode(inputs.to(self._device))
             # Copied, or one idle stream would keep a whole batch alive.
             encoded += [row.clone() for row in batch]
         return encoded
 
-    def _classify(self, windows: list[list[Tensor]]) -> list[tuple[float, float]]:
-        """The logit of each window, and that of its last block."""
+    def _classify(self, windows: list[list[Tensor]]) -> list[tuple[float | None, ...]]:
+        """Each window's logit, that of its last block, its replay logit and its outlier score."""
         cheap = self._network.classifies_cheaply
         size = BLOCKS_PER_BATCH if cheap else WINDOWS_PER_BATCH
-        pairs: list[tuple[float, float]] = []
+        results: list[tuple[float | None, ...]] = []
         for start in range(0, len(windows), size):
             rows: list[Tensor] = []
             spans = []
@@ -94,6 +99,11 @@ class WindowScorer:
                 spans.append(range(len(rows), len(rows) + len(window)))
                 rows += window
             table = window_table(spans + [span[-1:] for span in spans if cheap]).to(self._device)
-            logits = spoof_logit(self._network.classify(torch.stack(rows), table)).tolist()
-            pairs += zip(logits[: len(spans)], logits[-len(spans) :], strict=True)
-        return pairs
+            opinion, count = self._network.classify(torch.stack(rows), table), len(spans)
+            logits = opinion.spoof.tolist()
+            further = (
+                [None] * count if output is None else output[:count].tolist()
+                for output in (opinion.replay, opinion.outlier)
+            )
+            results += zip(logits[:count], logits[-count:], *further, strict=True)
+        return results

@@ -66,3 +66,14 @@ def server(detector, caplog):
     with serving(detector) as running:
         yield running
     assert not [record for record in caplog.get_records("call") if record.levelname == "ERROR"]
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory, genuine, synthetic):
+    folder, lines = tmp_path_factory.mktemp("corpus"), ["path,label,repo"]
+    for repo in ("kept", "held"):
+        for label, clip in (("genuine", genuine), ("spoof", synthetic)):
+            soundfile.write(folder / f"{repo}-{label}.wav", clip, 16_000)
+            lines.append(f"{repo}-{label}.wav,{label},{repo}")
+    (folder / "manifest.csv").write_text("\n".join(lines))
+    return folder / "manifest.csv"

@@ -9,6 +9,12 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
+
+from streamguard.blocks import BlockCutter
+from streamguard.calibration import Calibration
+from streamguard.models.network import Inputs
+from streamguard.models.store import Header, Model, write_model
 
 ROOT = Path(__file__).parents[1]
 GENUINE = ROOT / "examples/genuine.flac"
@@ -60,4 +66,21 @@ def require(program):
     path = shutil.which(program)
     if not path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
+
+
+def inputs_of(network, samples):
+    return Inputs.of(BlockCutter(network.features).push(samples))
+
+
+def saved(path, settings):
+    """A model file with random weights."""
+    torch.manual_seed(0)
+    network = settings.build()
+    replay = (1, 0) if network.detects_replay else None
+    calibration = Calibration(
+        slope=1, offset=0, half_trust_s=0.5, spoof_at=2, genuine_at=-1, replay=replay
+    )
+    header = Header(network=settings, calibration=calibration, error_rates="")
+    write_model(path, Model(header, network))
     return path

@@ -8,7 +8,7 @@ from scipy import signal
 from helpers import run_stream
 from streamguard import gate
 from streamguard.blocks import BlockCutter
-from streamguard.models import BlockwiseSettings
+from streamguard.features import Waveform
 
 TIME = np.arange(8 * 16_000) / 16_000
 
@@ -67,7 +67,7 @@ def test_a_verdict_lapses_soon_after_the_speech(detector, genuine, name):
 def test_the_gate_agrees_with_sileros_own_model(genuine):
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
     network, memory = torch.jit.load(str(path))._model, torch.zeros(0)
-    blocks = BlockCutter(BlockwiseSettings().features).push(genuine)
+    blocks = BlockCutter([Waveform()]).push(genuine)
     state, theirs = gate.GateState(), []
     with torch.no_grad():
         for block in blocks:

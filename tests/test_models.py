@@ -4,8 +4,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import streamguard
-from streamguard.models import BlockwiseSettings, TfparnSettings
-from streamguard.models.network import window_table
+from helpers import assert_same_verdicts, packets, run_stream
 from streamguard.models.store import read_model, shipped_models, write_model
 
 
@@ -13,28 +12,7 @@ def test_the_shipped_tfparn_has_the_published_size():
     assert sum(weight.numel() for weight in read_model("tfparn").network.parameters()) == 4_846_275
 
 
-@pytest.mark.parametrize("settings", [TfparnSettings(layers=1), BlockwiseSettings(width=64)])
-def test_a_window_does_not_depend_on_its_batch(settings):
-    torch.manual_seed(0)
-    network, blocks = settings.build().eval(), 3 * torch.randn(9, 50, settings.features.bands)
-    together = network(blocks, window_table([range(8), [3, 8]]))
-    alone = network(blocks[[3, 8]], window_table([[0, 1]]))
-    torch.testing.assert_close(together[1:], alone)
-    assert not torch.allclose(together[:1], alone)
-
-
-def test_pooling_by_block_equals_pooling_over_all_frames():
-    torch.manual_seed(0)
-    network, frames = BlockwiseSettings(width=64).build().eval(), []
-    network.attention[2].weight.data *= 30
-    network.norm.register_forward_hook(lambda module, inputs, output: frames.append(output))
-    logits = network(3 * torch.randn(5, 50, 80), window_table([range(5)]))
-    window = frames[0].flatten(0, 1)
-    pooled = (network.attention(window).softmax(dim=0) * window).sum(dim=0, keepdim=True)
-    torch.testing.assert_close(logits, network.head(pooled))
-
-
-@pytest.mark.parametrize("name", ["blockwise", "tfparn"])
+@pytest.mark.parametrize("name", shipped_models())
 def test_a_model_survives_saving(tmp_path, name):
     model = read_model(name)
     write_model(tmp_path / "copy", model)
@@ -75,3 +53,24 @@ def test_unknown_names_list_the_choices():
         streamguard.load("tfpran")
     with pytest.raises(streamguard.ModelError, match=r"'gpu'.*cuda"):
         streamguard.load(compute="gpu")
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_every_shipped_model_streams_the_same_in_any_packets(name, synthetic):
+    detector = streamguard.load(name, "cpu")
+    verdicts, summary = run_stream(detector, [synthetic])
+    assert_same_verdicts(run_stream(detector, packets(synthetic, 0))[0], verdicts)
+    assert (summary.replay_score is not None) == (name in ("coherence", "fused", "mosaic"))
+    assert (verdicts[-1].reconstruction_error is not None) == (name == "mosaic")
+    assert shipped_models()[name].stat().st_size <= 30e6
+
+
+def test_joined_models_give_the_mean_of_their_scores(synthetic):
+    def settled(name):
+        detector = streamguard.load(name, "cpu")
+        summary = run_stream(detector, [synthetic[:56_000]])[1]
+        return summary.spoof_score / detector.calibration.trust(summary.speech_s)
+
+    assert 2 * settled("default+tfparn") == pytest.approx(
+        settled("default") + settled("tfparn"), abs=0.01
+    )

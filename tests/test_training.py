@@ -1,5 +1,6 @@
 import gzip
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -13,36 +14,27 @@ from transformers import WhisperConfig, WhisperForConditionalGeneration
 import streamguard
 from helpers import COMMAND, GENUINE, command, run_stream
 from streamguard.errors import SettingsError, TrainingError
-from streamguard.models import BlockwiseSettings
+from streamguard.models.blockwise import BlockwiseSettings, on_whisper_scale
+from streamguard.models.network import Auxiliary, Inputs, Opinion
+from streamguard.models.store import read_model
 from streamguard_training import codecs
 from streamguard_training.augment import Augmentation, Augmenter
 from streamguard_training.cache import ClipCache
-from streamguard_training.calibrate import fit_calibration
 from streamguard_training.corpus import build_corpus
 from streamguard_training.losses import Loss
 from streamguard_training.manifest import Clip, read_manifests
-from streamguard_training.metrics import equal_error_rate
 from streamguard_training.muon import orthogonalised
+from streamguard_training.playback import loudspeaker
 from streamguard_training.pretrained import Pretrained
-from streamguard_training.recipe import read_recipe
+from streamguard_training.recipe import SHIPPED, read_recipe
 from streamguard_training.run import train
 from streamguard_training.sampling import HeldOut, draw_weights
-from streamguard_training.trials import Trials
+from streamguard_training.targets import Targets
 
 SMALL = ["network.layers=1", "steps=24", "batch=8", "checkpoint_every=4", "augmentation={}"]
-SMALL += ["validation_batches=2", "calibration_batches=2", "held_out.repos=[held]"]
+SHORT_CHECKS = ["validation_batches=2", "calibration_batches=4"]
+SMALL += [*SHORT_CHECKS, "held_out.repos=[held]", "teacher=null", "start_from=null"]
 SMALL += ["network.dropout=0.1", "optimiser.muon_rate=2e-3"]
-
-
-@pytest.fixture(scope="module")
-def manifest(tmp_path_factory, genuine, synthetic):
-    folder, lines = tmp_path_factory.mktemp("corpus"), ["path,label,repo"]
-    for repo in ("kept", "held"):
-        for label, clip in (("genuine", genuine), ("spoof", synthetic)):
-            soundfile.write(folder / f"{repo}-{label}.wav", clip, 16_000)
-            lines.append(f"{repo}-{label}.wav,{label},{repo}")
-    (folder / "manifest.csv").write_text("\n".join(lines))
-    return folder / "manifest.csv"
 
 
 def train_words(manifest, out):
@@ -76,6 +68,73 @@ def test_a_killed_run_resumes_to_the_same_weights(manifest, trained, tmp_path):
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 
+def test_two_processes_share_a_run(manifest, trained, tmp_path):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    words = [*train_words(manifest, tmp_path), "--set", "steps=12", "--compute", "cpu"]
+    subprocess.run([*launcher, "-m", "streamguard", *words], check=True, timeout=300)
+    alone = train(read_recipe("tfparn", [*SMALL, "steps=12"]), [manifest], tmp_path / "alone")
+    paired, single = (load_file(path) for path in (tmp_path / "model.safetensors", alone))
+    assert not torch.equal(paired["head.1.weight"], single["head.1.weight"])
+    assert read_model(tmp_path / "model.safetensors").header.calibration.slope > 0
+
+
+def test_fine_tuning_is_one_command_on_two_folders(genuine, synthetic, tmp_path):
+    for label, clip in (("genuine", genuine), ("spoof", synthetic)):
+        (tmp_path / label).mkdir()
+        for number in range(12):
+            soundfile.write(tmp_path / label / f"{number}.wav", clip[500 * number :], 16_000)
+    words = [word for key in ("steps=2", "batch=6", *SHORT_CHECKS) for word in ("--set", key)]
+    result = command("train", "finetune", "--manifest", tmp_path, "--out", tmp_path / "run", *words)
+    tuned, shipped = (
+        read_model(n).network.state_dict() for n in (result.stdout.strip(), "default")
+    )
+    name = "members.1.head.1.weight"
+    assert 0 < (tuned[name] - shipped[name]).abs().max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "override", ["precision=bf16", "teacher=blockwise", "network.pooling=mean"]
+)
+def test_a_switch_changes_what_is_learnt(manifest, tmp_path, override):
+    def learnt(*more):
+        recipe = read_recipe("tfparn", [*SMALL, "steps=2", "batch=4", *more])
+        return load_file(train(recipe, [manifest], tmp_path / str(len(more))))["head.1.weight"]
+
+    assert not torch.equal(learnt(override), learnt())
+
+
+def test_a_frozen_encoder_runs_once_for_each_cached_batch(manifest, tmp_path):
+    small = [*SHORT_CHECKS, "steps=6", "batch=6", "cached_batches=2", "held_out.repos=[held]"]
+    written = []
+    for variant in ("six_tokens", "single_query"):
+        recipe = read_recipe("mosaic", [*small, f"network.variant={variant}"])
+        model = read_model(train(recipe, [manifest], tmp_path / variant, tmp_path / "cache"))
+        written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*")})
+    assert written[0] and written[0] == written[1]
+    ours, theirs = model.network.encoder.members[1], read_model("default").network.members[1]
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=2e-3, atol=1e-6)
+
+
+def test_a_model_of_another_shape_cannot_be_started_from(manifest, tmp_path):
+    with pytest.raises(TrainingError, match="does not fit"):
+        train(read_recipe("tfparn", SMALL, "blockwise"), [manifest], tmp_path)
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_shipped_recipes_are_valid(path):
+    assert read_recipe(path.stem).batch > 1
+
+
+def test_a_worse_loudspeaker_has_less_bass():
+    noise, bass = np.random.default_rng(0).uniform(-1, 1, 16_000), []
+    for grade in range(3):
+        played = [loudspeaker(noise, grade, np.random.default_rng(seed)) for seed in range(8)]
+        power = signal.welch(played, 16_000, nperseg=400)[1]
+        bass.append(np.log(power[:, 4] / power[:, 25:50].mean(axis=1)).mean())
+    assert bass[0] > bass[1] + 1 > bass[2] + 2
+
+
 def test_a_run_is_not_resumed_under_another_recipe(manifest, trained):
     with pytest.raises(TrainingError, match="another seed"):
         train(read_recipe("tfparn", [*SMALL, "seed=5"]), [manifest], trained)
@@ -102,36 +161,6 @@ def test_a_wrong_recipe_is_explained(override, message):
         read_recipe("blockwise", [override])
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeffPath;Label\r\nä b.wav;Bona-fide\r\n;\r\n",
-        "Our clips\n\nlabel\tpath\tnotes\nreal\tä b.wav\n",
-        "path,label\na\u0308 b.wav,human",
-        'path, label\n"ä b.wav", GENUINE \n',
-    ],
-)
-def test_manifests_as_people_save_them(tmp_path, text):
-    (tmp_path / "ä b.wav").touch()
-    (tmp_path / "list.csv").write_bytes(text.encode())
-    assert read_manifests([tmp_path / "list.csv"]) == [Clip(tmp_path / "ä b.wav", "genuine")]
-
-
-@pytest.mark.parametrize(
-    "content, message",
-    [
-        (b"path,label\na.wav,1\n", "line 2: unknown label '1'"),
-        (b"path,label\ngone.wav,fake\n", r"1 of 1 clips are missing.*gone\.wav"),
-        (b"a.wav,fake\n", "no header"),
-        ("path,label".encode("utf-16"), "not UTF-8"),
-    ],
-)
-def test_a_wrong_manifest_is_explained(tmp_path, content, message):
-    (tmp_path / "list.csv").write_bytes(content)
-    with pytest.raises(TrainingError, match=message):
-        read_manifests([tmp_path / "list.csv"])
-
-
 def test_held_out_speakers_and_repositories_stay_out_of_training(tmp_path):
     clips = [
         Clip(tmp_path / str(n), ("genuine", "spoof")[n % 2], f"r{n % 7}", speaker=f"s{n % 51}")
@@ -153,26 +182,21 @@ def test_the_loss_matches_the_papers_formula():
     logits, labels = torch.tensor([[2.0, 0], [0.5, 1], [0, 1]]), torch.tensor([0, 0, 1])
     right = 1 / (1 + np.exp([-2, 0.5, -1]))
     focal = np.mean(-0.5 * (1 - right) ** 2 * np.log(right))
-    assert Loss()(logits, labels).item() == pytest.approx(focal + 0.3 * (0 + 0.5) / 2)
-    assert Loss()(logits[:2], labels[:2]).isfinite()
-
-
-def test_equal_error_rate():
-    assert equal_error_rate(np.array([1, -1, -2, -3]), np.array([3, 2, 0, -1.5])) == 25
+    targets = Targets(labels, torch.tensor([-1, 2, -1]), torch.tensor([-1, -1, 5]))
+    plain = Loss()(Opinion(logits), targets).item()
+    assert plain == pytest.approx(focal + 0.3 * (0 + 0.5) / 2)
+    assert Loss()(Opinion(logits[:2]), Targets(*(column[:2] for column in targets))).isfinite()
+    auxiliary = Auxiliary(torch.tensor([7.0, 99, 99]), torch.zeros(3, 6), torch.zeros(3, 3))
+    mosaic = Loss()(Opinion(logits, None, torch.tensor([3.0, 99, 99]), auxiliary), targets).item()
+    assert mosaic - plain == pytest.approx(0.05 * 3 + 0.01 * 7 + 0.1 * np.log(6 * 3))
+    taught = Loss()(Opinion(logits), targets, torch.tensor([-99.0, -99, 99])).item()
+    assert taught - plain == pytest.approx(-np.log(right).mean())
 
 
 def test_muon_agrees_with_the_singular_value_decomposition():
     matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
     torch.testing.assert_close(orthogonalised(matrix), left @ right, atol=1e-4, rtol=0)
-
-
-def test_calibration_recovers_a_known_likelihood_ratio():
-    spoofed = np.arange(40_000) % 2 == 1
-    ratios = np.random.default_rng(0).normal(np.where(spoofed, 2, -2), 2)
-    fitted = fit_calibration([Trials(3 * ratios + 5, np.full(ratios.size, 4.0), spoofed)])
-    assert [fitted.score(3 * ratio + 5, 4) for ratio in (-2, 2)] == pytest.approx([-2, 2], abs=0.1)
-    assert np.mean(ratios[~spoofed] >= fitted.spoof_at) == pytest.approx(0.01, abs=0.002)
 
 
 @pytest.mark.parametrize("effect", Augmentation.model_fields)
@@ -213,8 +237,8 @@ def test_the_encoder_computes_what_whisper_does(tmp_path):
     Pretrained(name=str(tmp_path)).load_into(network)
     network.norm.register_forward_pre_hook(lambda _, inputs: seen.update(ours=inputs[0]))
     whisper.layer_norm.register_forward_pre_hook(lambda _, inputs: seen.update(theirs=inputs[0]))
-    network.encode(blocks := torch.randn(2, 50, 80))
-    whisper((network.below_peak(blocks) / np.log(10) / 4 + 1.2).transpose(1, 2))
+    network.encode(Inputs({network.features[0]: (blocks := torch.randn(2, 50, 80))}))
+    whisper(on_whisper_scale(blocks, 70).transpose(1, 2))
     torch.testing.assert_close(seen["ours"], seen["theirs"], atol=1e-3, rtol=1e-4)
     with pytest.raises(TrainingError, match="does not fit"):
         Pretrained(name=str(tmp_path)).load_into(BlockwiseSettings(width=64).build())

@@ -1,5 +1,6 @@
 """Incremental audio features in NumPy and Numba. Packet size never changes a result."""
 
+from streamguard_kernels.coherence import Coherence
 from streamguard_kernels.extractor import Extractor, Feature
 from streamguard_kernels.filterbank import LogFilterbank, log_mel, mel_filters, sub_bands
 from streamguard_kernels.lfcc import Lfcc
@@ -9,6 +10,7 @@ from streamguard_kernels.rolling import RollingStatistics
 from streamguard_kernels.spectrum import Framing
 
 __all__ = [
+    "Coherence",
     "Extractor",
     "Feature",
     "Framing",

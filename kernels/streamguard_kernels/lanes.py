@@ -1,6 +1,7 @@
 """A vector of LANES floats for kernels, so that as many frames are computed side by side.
 
-Lanes never mix, so a frame's result does not depend on its neighbours. Nothing here checks bounds.
+Arithmetic never mixes lanes, so a frame's result does not depend on its lane. Nothing here checks
+bounds.
 Numba's cache does not notice edits to this file: delete __pycache__ after changing it.
 """
 
@@ -12,6 +13,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
@@ -107,6 +109,29 @@ def split_exponent(typing: Any, value: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, parts)
 
     return types.UniTuple(_lanes, 2)(_lanes), emit
+
+
+@intrinsic
+def root(typing: Any, value: Any) -> Any:
+    """The square root."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        name = f"llvm.sqrt.v{LANES}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def delay(typing: Any, value: Any, first: Any) -> Any:
+    """Each lane's left neighbour, and `first` in the lane that has none."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = _INTEGERS([LANES, *range(LANES - 1)])
+        return builder.shuffle_vector(args[0], _pack(builder, [args[1]]), order)
+
+    return _lanes(_lanes, types.float32), emit
 
 
 def _define_operator(symbol: Callable[[Any, Any], Any], instruction: str) -> None:

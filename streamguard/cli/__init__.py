@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamguard.cli import listen, models, scan, serve, train
+from streamguard.cli import calibrate, evaluate, explain, listen, models, scan, serve, train
 from streamguard.cli.output import complain
 from streamguard.errors import StreamguardError
 
@@ -22,6 +22,9 @@ for command in (
     serve.serve,
     listen.devices,
     models.models,
+    evaluate.evaluate,
+    explain.explain,
+    calibrate.calibrate,
     train.train,
     train.data,
 ):

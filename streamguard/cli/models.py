@@ -3,13 +3,14 @@
 
 def models() -> None:
     """List the shipped models."""
+    from streamguard.models.cost import multiply_adds
     from streamguard.models.store import DEFAULT, read_model, shipped_models
 
     for name in shipped_models():
         model = read_model(name)
         parameters = sum(weight.numel() for weight in model.network.parameters())
-        calibration = model.header.calibration
         print(
-            f"{name:10} {parameters:10,} parameters  genuine up to {calibration.genuine_at:+.2f}, "
-            f"spoof from {calibration.spoof_at:+.2f}{'  (default)' if name == DEFAULT else ''}"
+            f"{name:10} {parameters:10,} parameters {multiply_adds(model.network) / 1e6:6,.0f} M "
+            f"multiply-adds/s  {model.header.calibration.thresholds()}"
+            f"{'  (default)' if name == DEFAULT else ''}"
         )

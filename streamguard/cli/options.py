@@ -1,14 +1,22 @@
 """Options that several commands share."""
 
+import os
+from collections.abc import Iterable
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from streamguard.errors import StreamguardError
 
 if TYPE_CHECKING:
     from streamguard.detector import Detector
 
 INPUT_FAILED, SPOOF_FOUND = 1, 3  # exit statuses
+MODEL_VARIABLE = "STREAMGUARD_MODEL"
+MANIFEST_HELP = "A CSV file, key file or corpus folder; may be repeated."
+PICTURES = (".png", ".svg", ".pdf")
 
 
 class Compute(StrEnum):
@@ -26,8 +34,8 @@ ModelOption = Annotated[
     str,
     typer.Option(
         "--model",
-        envvar="STREAMGUARD_MODEL",
-        help="default, a name from `streamguard models`, or a file.",
+        envvar=MODEL_VARIABLE,
+        help="default, a name from `streamguard models`, a file, or several joined by +.",
     ),
 ]
 ComputeOption = Annotated[Compute, typer.Option("--compute", help="Where the network runs.")]
@@ -35,9 +43,37 @@ ThreadsOption = Annotated[
     int | None, typer.Option("--threads", min=1, max=1024, metavar="N", help="Most CPU threads.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")]
 FailOnOption = Annotated[
     FailOn | None, typer.Option("--fail-on", help=f"Exit with {SPOOF_FOUND} if a summary says so.")
 ]
+
+
+def default_model() -> str:
+    return os.environ.get(MODEL_VARIABLE) or "default"
+
+
+def refuse_wrong_usage(*checks: tuple[object, str]) -> None:
+    """Each check is whether something is wrong, and what to say then."""
+    for wrong, message in checks:
+        if wrong:
+            raise typer.BadParameter(message)
+
+
+def check_picture(path: Path | None) -> None:
+    wrong = path and path.suffix.lower() not in PICTURES
+    refuse_wrong_usage((wrong, f"a picture's name must end in {' or '.join(PICTURES)}"))
+
+
+def check_outputs(
+    paths: Iterable[Path | None], overwrite: bool, remedy: str = "--overwrite"
+) -> None:
+    """Before any work is done."""
+    for path in filter(None, paths):
+        if not path.parent.is_dir():
+            raise StreamguardError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.exists() and not overwrite:
+            raise StreamguardError(f"{path} exists; choose another name, or pass {remedy}")
 
 
 def limit_threads(threads: int | None) -> None:

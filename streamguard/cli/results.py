@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from streamguard.cli.options import check_outputs
 from streamguard.detector import Detector
 from streamguard.errors import StreamguardError
 from streamguard.events import Event
@@ -24,13 +25,9 @@ from streamguard.text import printable
 def refuse_to_overwrite(
     output: Path | None, report: Path | None, sources: list[str], allowed: bool
 ) -> None:
-    for path in filter(None, (output, report, report and pages_of(report))):
-        if not path.parent.is_dir():
-            raise StreamguardError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.exists() and not allowed:
-            raise StreamguardError(
-                f"{path} exists; choose another name, or pass --resume or --overwrite"
-            )
+    paths = list(filter(None, (output, report, report and pages_of(report))))
+    check_outputs(paths, allowed, "--resume or --overwrite")
+    for path in paths:
         if path.is_file() and any(size_of(source) and path.samefile(source) for source in sources):
             raise StreamguardError(f"{path} is one of the recordings; choose another name")
 

@@ -58,7 +58,7 @@ def scan(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with an unfinished --output.")
     ] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    overwrite: options.OverwriteOption = False,
     channel: Annotated[
         list[int] | None,
         typer.Option(min=0, help="Score only this channel, from 0; may be repeated."),
@@ -88,7 +88,7 @@ def scan(
     by_suffix = SUFFIXES.get(output.suffix.lower()) if output else None
     name = format_name or (FormatName.JSON if as_json else by_suffix or FormatName.TABLE)
     start, end = start or 0, math.inf if end is None else end
-    for wrong, message in (
+    options.refuse_wrong_usage(
         (as_json and name != FormatName.JSON, f"--json contradicts --format {name}"),
         (name == FormatName.AUDACITY and several, "Audacity labels are for one file at a time"),
         (resume and (overwrite or not output), "--resume needs --output, without --overwrite"),
@@ -103,13 +103,12 @@ def scan(
             output and report and output.resolve() == report.resolve(),
             "--output and --report are one file",
         ),
-    ):
-        if wrong:
-            raise typer.BadParameter(message)
+    )
 
     from streamguard.audio.folders import find_all
     from streamguard.audio.source import RawSource
     from streamguard.cli.results import Results, refuse_to_overwrite
+    from streamguard.models.store import from_anywhere
     from streamguard.recordings import jobs as work
     from streamguard.recordings.findings import Findings
     from streamguard.recordings.scan import Scan, Selection
@@ -119,7 +118,8 @@ def scan(
     refuse_to_overwrite(output, report, sources, allowed=overwrite or resuming)
     detector = options.load_detector(model, compute, threads)
     selection = Selection("mix" if mix else tuple(channel or ()), start, end)
-    style = _format(name, verdicts or live, to_terminal=not output and sys.stdout.isatty())
+    to_terminal = not output and sys.stdout.isatty()
+    style = _format(name, verdicts or live, to_terminal, detector.calibration.replay is not None)
 
     def run_here(
         results: Results, pending: list[str]
@@ -138,9 +138,8 @@ def scan(
         pending = results.begin(sources, show_progress=not live)
         if remote:
             workers = work.cluster_workers(scheduler) if scheduler else work.local_workers(jobs)
-            located = str(Path(model).absolute()) if Path(model).is_file() else model
             job = work.Job(
-                located,
+                from_anywhere(model),
                 detector.version,
                 compute.value,
                 selection,
@@ -161,12 +160,12 @@ def scan(
     raise typer.Exit(options.INPUT_FAILED if failed else options.SPOOF_FOUND if spoofed else 0)
 
 
-def _format(name: FormatName, verdicts: bool, to_terminal: bool) -> "Format":
+def _format(name: FormatName, verdicts: bool, to_terminal: bool, replay: bool) -> "Format":
     from streamguard.recordings import formats
 
     if name == FormatName.TABLE:
         colour = to_terminal and not os.environ.get("NO_COLOR")
         return formats.Table(verdicts, colour, unicode=sys.stdout.encoding.lower() == "utf-8")
-    return {"json": formats.JsonLines, "csv": formats.Csv, "audacity": formats.AudacityLabels}[
-        name
-    ]()
+    if name == FormatName.CSV:
+        return formats.Csv(replay)
+    return formats.JsonLines() if name == FormatName.JSON else formats.AudacityLabels()

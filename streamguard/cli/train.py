@@ -1,4 +1,4 @@
-"""`streamguard train` and `streamguard data`: the only places that reach into training."""
+"""`streamguard train` and `streamguard data`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +10,14 @@ from streamguard.cli.options import Compute
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="blockwise, tfparn or a YAML file.")],
-    manifests: Annotated[
-        list[Path], typer.Option("--manifest", help="CSV with path and label; may be repeated.")
+    recipe: Annotated[
+        str, typer.Argument(help="A shipped recipe, such as finetune, or a YAML file.")
     ],
+    manifests: Annotated[list[Path], typer.Option("--manifest", help=options.MANIFEST_HELP)],
     out: Annotated[Path, typer.Option(help="Folder for the run; a run already there resumes.")],
+    start_from: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="Begin with this model's weights.")
+    ] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe; may be repeated."),
@@ -31,7 +34,7 @@ def train(
     from streamguard_training.recipe import read_recipe
 
     options.limit_threads(threads)
-    settings = read_recipe(recipe, overrides or ())
+    settings = read_recipe(recipe, overrides or (), start_from)
     print(run.train(settings, manifests, out, cache, compute.value, workers))
 
 

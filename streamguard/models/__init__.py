@@ -4,7 +4,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from streamguard.models.blockwise import BlockwiseSettings
-from streamguard.models.tfparn import TfparnSettings
+from streamguard.models.fusion import FusionSettings, MemberSettings
 
-NetworkSettings = Annotated[TfparnSettings | BlockwiseSettings, Field(discriminator="architecture")]
+NetworkSettings = Annotated[MemberSettings | FusionSettings, Field(discriminator="architecture")]

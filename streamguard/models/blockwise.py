@@ -1,4 +1,4 @@
-"""The lowest layers of Whisper's encoder on each block alone, under TFPARN's pooling head."""
+"""The lowest layers of Whisper's encoder, on each block's log-Mel frames alone."""
 
 import math
 from typing import Literal
@@ -8,71 +8,49 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamguard.features import FRAME_HOP, FeatureSettings
-from streamguard.models.network import NO_BLOCK, Network, attention_scorer, classifier
+from streamguard.features import LogMel
+from streamguard.models.network import Convolution, Inputs, below_peak
+from streamguard.models.pooled import BLOCK_TOKENS, Pooled
 from streamguard.settings import Settings
-from streamguard.timing import BLOCK_SAMPLES
 
 HEAD_WIDTH = 64
-BLOCK_TOKENS = BLOCK_SAMPLES // FRAME_HOP // 2
-
-# Whisper takes (log10 energy + 4) / 4, in which ordinary speech peaks near 1.2.
-WHISPER_SCALE = 1 / (4 * math.log(10))
-WHISPER_PEAK = 1.2
+WHISPER_MEL = LogMel(n_fft=512, length=400, window="hann", bands=80)
 
 
 class BlockwiseSettings(Settings):
     architecture: Literal["blockwise"] = "blockwise"
-    features: FeatureSettings = FeatureSettings(n_fft=512, length=400, window="hann", bands=80)
+    features: LogMel = WHISPER_MEL
     width: int = Field(default=384, ge=HEAD_WIDTH, le=2048, multiple_of=HEAD_WIDTH)
     layers: int = Field(default=2, ge=1, le=48)
     dropout: float = Field(default=0.1, ge=0, lt=1)
+    replay: bool = False
 
     def build(self) -> "Blockwise":
         return Blockwise(self)
 
 
-class Blockwise(Network):
-    """A block is encoded once, to its pooled vector and the log of its share of attention.
-
-    Weighting those vectors by their shares equals attention pooling over the window's frames.
-    """
-
-    classifies_cheaply = True
-
+class Blockwise(Pooled):
     def __init__(self, settings: BlockwiseSettings) -> None:
         super().__init__()
-        width = settings.width
-        self.features = settings.features
-        self.conv1 = nn.Conv1d(self.features.bands, width, 3, padding=1)
-        self.conv2 = nn.Conv1d(width, width, 3, stride=2, padding=1)
+        width, self._mel = settings.width, settings.features
+        self.features = (self._mel,)
+        self.conv1 = Convolution(self._mel.bands, width)
+        self.conv2 = Convolution(width, width, stride=2)
         self.positions = nn.Parameter(torch.zeros(BLOCK_TOKENS, width))
-        self.layers = nn.Sequential(*(_layer(width) for _ in range(settings.layers)))
-        self.norm = nn.LayerNorm(width)
-        self.attention = attention_scorer(width)
-        self.head = classifier(width, settings.dropout)
+        self.layers = nn.ModuleList(_layer(width) for _ in range(settings.layers))
+        self.add_head(width, settings.dropout, settings.replay)
 
-    def encode(self, blocks: Tensor) -> Tensor:
-        mel = self.below_peak(blocks) * WHISPER_SCALE + WHISPER_PEAK
-        tokens = _convolve(self.conv2, _convolve(self.conv1, mel))
-        tokens = self.norm(self.layers(tokens + self.positions))
-        attention = self.attention(tokens)
-        pooled = (attention.softmax(dim=1) * tokens).sum(dim=1)
-        return torch.cat([attention.logsumexp(dim=1), pooled], dim=1)
-
-    def classify(self, encoded: Tensor, windows: Tensor) -> Tensor:
-        blocks = encoded[windows]
-        shares = blocks[..., :1].masked_fill(windows[..., None] == NO_BLOCK, -math.inf)
-        logits: Tensor = self.head((shares.softmax(dim=1) * blocks[..., 1:]).sum(dim=1))
-        return logits
+    def hidden_states(self, inputs: Inputs) -> list[Tensor]:
+        mel = on_whisper_scale(inputs[self._mel], self._mel.range_db)
+        states = [functional.gelu(self.conv2(functional.gelu(self.conv1(mel)))) + self.positions]
+        for layer in self.layers:
+            states.append(layer(states[-1]))
+        return states
 
 
-def _convolve(layer: nn.Conv1d, frames: Tensor) -> Tensor:
-    """As a matrix product: torch's convolution keeps memory for every batch size it has seen."""
-    taps = functional.pad(frames, (0, 0, 1, 1)).unfold(1, 3, layer.stride[0]).flatten(2)
-    return functional.gelu(
-        functional.linear(taps.contiguous(), layer.weight.flatten(1), layer.bias)
-    )
+def on_whisper_scale(log_mel: Tensor, range_db: float) -> Tensor:
+    """Whisper takes (log10 energy + 4) / 4, in which ordinary speech peaks near 1.2."""
+    return below_peak(log_mel, range_db) / (4 * math.log(10)) + 1.2
 
 
 def _layer(width: int) -> nn.Module:

@@ -9,9 +9,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
-from streamguard.calibration import Calibration
+from streamguard.calibration import Calibration, averaged
 from streamguard.errors import ModelError
-from streamguard.models import NetworkSettings
+from streamguard.models import NetworkSettings, int8
+from streamguard.models.fusion import Fusion, FusionSettings, MemberSettings
 from streamguard.models.network import Network
 from streamguard.settings import Settings
 
@@ -37,11 +38,24 @@ def shipped_models() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FOLDER.glob("*.safetensors"))}
 
 
-def write_model(path: Path, model: Model) -> None:
-    weights = {
-        name: value.cpu().half() if value.is_floating_point() else value.cpu()
-        for name, value in model.network.state_dict().items()
+def round_as_stored(network: Network) -> None:
+    """Give a trained network's weights the values that they will have in use."""
+    int8.round_weights(network)
+    network.load_state_dict(_stored(network))
+
+
+def _stored(network: Network) -> dict[str, torch.Tensor]:
+    """fp16, but for variances, which can lie outside its range."""
+    return {
+        name: (value.half() if value.is_floating_point() and "_var" not in name else value)
+        .cpu()
+        .contiguous()
+        for name, value in network.state_dict().items()
     }
+
+
+def write_model(path: Path, model: Model) -> None:
+    weights = _stored(model.network)
     header = model.header.model_dump_json()
     metadata = {
         "streamguard_format": FORMAT_VERSION,
@@ -54,12 +68,51 @@ def write_model(path: Path, model: Model) -> None:
 
 
 def read_model(name_or_path: str | os.PathLike[str]) -> Model:
-    shipped, name = shipped_models(), os.fspath(name_or_path)
+    """A shipped model, a file, or several of those joined by `+`."""
+    models = [_read_file(_locate(part)) for part in _parts(os.fspath(name_or_path))]
+    return models[0] if len(models) == 1 else _fuse(models)
+
+
+def from_anywhere(name: str) -> str:
+    """The same choice of model, for a process in another folder."""
+    return "+".join(str(Path(p).absolute()) if Path(p).is_file() else p for p in _parts(name))
+
+
+def _parts(name: str) -> list[str]:
+    return [name] if Path(name).is_file() else name.split("+")
+
+
+def _locate(name: str) -> Path:
+    shipped = shipped_models()
     path = shipped.get(DEFAULT if name == "default" else name, Path(name))
     if not path.is_file():
         raise ModelError(
             f"no model {name!r}; use default, {', '.join(shipped)} or the path of a model file"
         )
+    return path
+
+
+def _fuse(models: list[Model]) -> Model:
+    """The mean of the models' calibrated scores. A sum would count the same evidence twice."""
+    members: list[MemberSettings] = []
+    networks: list[Network] = []
+    weights: list[float] = []
+    for model in models:
+        settings, network = model.header.network, model.network
+        own = settings.weights if isinstance(settings, FusionSettings) else (1,)
+        members += settings.members if isinstance(settings, FusionSettings) else [settings]
+        networks += network.networks if isinstance(network, Fusion) else [network]
+        weights += [weight * model.header.calibration.slope / len(models) for weight in own]
+    header = Header(
+        network=FusionSettings(members=tuple(members), weights=tuple(weights)),
+        calibration=averaged([model.header.calibration for model in models]),
+        error_rates="The error rates of this combination of models have not been measured.",
+    )
+    version = " + ".join(model.version for model in models)
+    return Model(header, Fusion(networks, tuple(weights)), version)
+
+
+def _read_file(path: Path) -> Model:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}

@@ -7,22 +7,29 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from streamguard.features import FRAME_HOP, FeatureSettings
-from streamguard.models.network import NO_BLOCK, Network, attention_scorer, classifier
+from streamguard.features import BLOCK_FRAMES, LogMel
+from streamguard.models.network import (
+    Inputs,
+    Network,
+    Opinion,
+    attention_scorer,
+    below_peak,
+    classifier,
+    repeated,
+)
 from streamguard.settings import Settings
-from streamguard.timing import BLOCK_SAMPLES, WINDOW_BLOCKS
+from streamguard.timing import WINDOW_BLOCKS
 
 WIDTH = 256
-WINDOW_FRAMES = WINDOW_BLOCKS * BLOCK_SAMPLES // FRAME_HOP
+WINDOW_FRAMES = WINDOW_BLOCKS * BLOCK_FRAMES
 
 
 class TfparnSettings(Settings):
     architecture: Literal["tfparn"] = "tfparn"
-    features: FeatureSettings = FeatureSettings(
-        n_fft=1024, length=1024, window="hamming", bands=160
-    )
+    features: LogMel = LogMel(n_fft=1024, length=1024, window="hamming", bands=160)
     layers: int = Field(default=6, ge=1, le=48)
     dropout: float = Field(default=0.3, ge=0, lt=1)
+    pooling: Literal["attention", "mean"] = "attention"
     # Neighbouring frames overlap by 84 %, so training on a random few sees more clips an hour.
     training_frames: int = Field(default=WINDOW_FRAMES, ge=1, le=WINDOW_FRAMES)
 
@@ -38,32 +45,37 @@ class Tfparn(Network):
 
     def __init__(self, settings: TfparnSettings) -> None:
         super().__init__()
-        self.features = settings.features
+        self._mel = settings.features
+        self.features = (self._mel,)
         self.training_frames = settings.training_frames
-        self.norm = nn.LayerNorm(self.features.bands)
-        self.projection = nn.Linear(self.features.bands, WIDTH)
+        self.norm = nn.LayerNorm(self._mel.bands)
+        self.projection = nn.Linear(self._mel.bands, WIDTH)
         self.register_buffer("positions", _sinusoids(), persistent=False)
         self.layers = nn.Sequential(*(_layer(settings.dropout) for _ in range(settings.layers)))
-        self.attention = attention_scorer(WIDTH)
+        self.attention = attention_scorer(WIDTH) if settings.pooling == "attention" else None
         self.head = classifier(WIDTH, settings.dropout)
         # Start from differences between bands, or spectral tilt drowns the fine structure.
         with torch.no_grad():
             weight = self.projection.weight
             weight += 6 * (weight - weight.roll(1, dims=1))
 
-    def encode(self, blocks: Tensor) -> Tensor:
-        return self.below_peak(blocks)
+    def encode(self, inputs: Inputs) -> Tensor:
+        return below_peak(inputs[self._mel], self._mel.range_db).flatten(1)
 
-    def classify(self, encoded: Tensor, windows: Tensor) -> Tensor:
-        counts = (windows != NO_BLOCK).sum(dim=1, keepdim=True)
-        repeated = windows.gather(1, torch.arange(WINDOW_BLOCKS, device=windows.device) % counts)
-        frames, positions = encoded[repeated].flatten(1, 2), self.positions
+    def classify(self, encoded: Tensor, windows: Tensor) -> Opinion:
+        frames, shares = self.attend(encoded, windows)
+        return Opinion(self.head((shares * frames).sum(dim=1)))
+
+    def attend(self, encoded: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer's frames, and the share of each in the pooled vector."""
+        frames = encoded[repeated(windows)].view(len(windows), WINDOW_FRAMES, -1)
+        positions = self.positions
         if self.training:
             kept = torch.randperm(WINDOW_FRAMES, device=frames.device)[: self.training_frames]
             frames, positions = frames[:, kept], positions[kept]
         frames = self.layers(self.projection(self.norm(frames)) + positions)
-        logits: Tensor = self.head((self.attention(frames).softmax(dim=1) * frames).sum(dim=1))
-        return logits
+        scores = 0 * frames[..., :1] if self.attention is None else self.attention(frames)
+        return frames, scores.softmax(dim=1)
 
 
 def _layer(dropout: float) -> nn.Module:

@@ -45,12 +45,16 @@ class JsonLines(Format):
 
 
 class Csv(Format):
-    # The byte-order mark makes Excel read accents.
-    header = "\ufeff" + CSV_COLUMNS.replace(" ", ",") + "\r\n"
+    def __init__(self, replay: bool) -> None:
+        self._columns = CSV_COLUMNS.split() + ["replay_score"] * replay
+        # The byte-order mark makes Excel read accents.
+        self.header = "\ufeff" + ",".join(self._columns) + "\r\n"
 
     def findings(self, findings: Findings) -> str:
         text = io.StringIO()
-        writer = csv.DictWriter(text, CSV_COLUMNS.split(), quoting=csv.QUOTE_NONNUMERIC)
+        writer = csv.DictWriter(
+            text, self._columns, extrasaction="ignore", quoting=csv.QUOTE_NONNUMERIC
+        )
         for event in findings.events():
             writer.writerow({key: _spreadsheet_safe(value) for key, value in event.items()})
         return text.getvalue()

@@ -64,7 +64,7 @@ def run_batch(scans: dict[Scan, str]) -> Iterator[tuple[str, Verdict | Findings]
     """Each source's verdicts and then its findings. The first source's verdicts are not held up."""
     held: dict[Scan, list[Verdict]] = {scan: [] for scan in scans}
     first = next(iter(scans))
-    for scan, verdict in scan_together(list(scans)):
+    for scan, _, verdict in scan_together(list(scans)):
         if scan is first:
             yield scans[scan], verdict
         else:

@@ -19,6 +19,7 @@ from streamguard.recordings.timeline import Timeline
 from streamguard.results import Segment, Summary, Verdict
 from streamguard.stream import Stream, score_queued
 from streamguard.text import clock
+from streamguard.windows import Reading
 
 if TYPE_CHECKING:
     from streamguard.detector import Detector
@@ -61,7 +62,7 @@ class Scan(Iterator[Verdict]):
         return next(self._verdicts)
 
     def _alone(self) -> Iterator[Verdict]:
-        yield from (verdict for _, verdict in scan_together([self]))
+        yield from (verdict for _, _, verdict in scan_together([self]))
         if self.error:
             raise self.error
 
@@ -126,7 +127,7 @@ class Scan(Iterator[Verdict]):
             raise AudioError(f"it ends at {clock(position / rate)}; choose an earlier start")
 
 
-def scan_together(scans: Sequence[Scan]) -> Iterator[tuple[Scan, Verdict]]:
+def scan_together(scans: Sequence[Scan]) -> Iterator[tuple[Scan, Reading, Verdict]]:
     """Run scans in step, so that they share batches. One that fails keeps its `error`."""
     while scans := [scan for scan in scans if next(scan._feeding, False)]:
         scored = iter(score_queued([stream for scan in scans for stream in scan._streams]))
@@ -139,4 +140,4 @@ def scan_together(scans: Sequence[Scan]) -> Iterator[tuple[Scan, Verdict]]:
                             verdict, start_s=verdict.start_s + shift, end_s=verdict.end_s + shift
                         )
                     timeline.add(reading, verdict)
-                    yield scan, verdict
+                    yield scan, reading, verdict

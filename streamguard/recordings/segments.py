@@ -29,12 +29,16 @@ def find_segments(timeline: Timeline, summary: Summary, calibration: Calibration
     suspect = best_path(gains, np.where(pauses > PAUSE_BLOCKS, PAUSE_SWITCH_COST, SWITCH_COST))
     voices = np.cumsum(np.diff(suspect, prepend=suspect[:1]))
     judged: dict[int, tuple[Label, float | None]] = {PAUSE: ("no_speech", None)}
+    replays = {0: summary.replay_score}
     if voices.any():
         margin = stretch_margin(
             calibration, calibration.score(float(logits[speech].mean()), speech.size * BLOCK_S)
         )
         counts = np.bincount(voices)
         means = np.bincount(voices, logits[speech]) / counts
+        if summary.replay_score is not None:
+            totals = np.bincount(voices, np.asarray(timeline.replays)[speech])
+            replays = dict(enumerate((totals / counts).tolist()))
         for voice, (mean, speech_s) in enumerate(
             zip(means.tolist(), (counts * BLOCK_S).tolist(), strict=True)
         ):
@@ -45,7 +49,11 @@ def find_segments(timeline: Timeline, summary: Summary, calibration: Calibration
     segments, start_s = [], timeline.start_s
     for voice, blocks in groupby(_fill_short_pauses(logits.size, speech, voices)):
         end_s = min(start_s + len(list(blocks)) * BLOCK_S, timeline.end_s)
-        segments.append(Segment(*judged[voice], timeline.channel, start_s, end_s))
+        segments.append(
+            Segment(
+                *judged[voice], timeline.channel, start_s, end_s, replay_score=replays.get(voice)
+            )
+        )
         start_s = end_s
     return segments
 

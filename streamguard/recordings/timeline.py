@@ -1,4 +1,4 @@
-"""What is kept of each block of a channel: 12 bytes, so that ten hours take under a megabyte."""
+"""What is kept of each block of a channel: 16 bytes, so that ten hours take about a megabyte."""
 
 import math
 from array import array
@@ -18,9 +18,11 @@ class Timeline:
     peaks: "array[float]" = field(default_factory=lambda: array("f"))
     logits: "array[float]" = field(default_factory=lambda: array("f"))
     scores: "array[float]" = field(default_factory=lambda: array("f"))
+    replays: "array[float]" = field(default_factory=lambda: array("f"))
 
     def add(self, reading: Reading, verdict: Verdict) -> None:
         self.end_s = verdict.end_s
         self.peaks.append(reading.peak)
         self.logits.append(math.nan if reading.block_logit is None else reading.block_logit)
         self.scores.append(math.nan if verdict.spoof_score is None else verdict.spoof_score)
+        self.replays.append(math.nan if verdict.replay_score is None else verdict.replay_score)

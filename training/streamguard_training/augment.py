@@ -15,6 +15,7 @@ from streamguard.timing import SAMPLE_RATE
 from streamguard_training.cache import ClipCache
 from streamguard_training.codecs import Samples, round_trip
 from streamguard_training.manifest import Clip
+from streamguard_training.playback import loudspeaker
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 
@@ -56,6 +57,12 @@ class Augmenter:
             if rng.random() < chance:
                 samples = getattr(self, effect)(_normalised(samples), rng)
         return _normalised(samples)
+
+    def play_back(self, samples: Samples, grade: int, rng: Generator) -> Samples:
+        """Recorded, perhaps from across a room, and played from a loudspeaker in another."""
+        for effect in (self.room, self.microphone):
+            samples = _normalised(effect(samples, rng) if rng.random() < 0.4 else samples)
+        return _normalised(self.room(_normalised(loudspeaker(samples, grade, rng)), rng))
 
     def speed(self, samples: Samples, rng: Generator) -> np.ndarray:
         rate = SAMPLE_RATE + 400 * rng.integers(-3, 5)

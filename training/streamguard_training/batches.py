@@ -7,41 +7,57 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamguard.blocks import BlockCutter
+from streamguard.blocks import Block, BlockCutter
 from streamguard.errors import TrainingError
+from streamguard.features import Feature
 from streamguard.gate import GateState, SpeechGate
-from streamguard.models.network import GENUINE, SPOOF, Network, window_table
+from streamguard.models.backend import BackEnd
+from streamguard.models.network import GENUINE, SPOOF, Inputs, Network, Opinion, window_table
 from streamguard.timing import BLOCK_SAMPLES, SAMPLE_RATE
 from streamguard_training.augment import Augmenter
 from streamguard_training.cache import ClipCache
 from streamguard_training.manifest import Clip
+from streamguard_training.playback import GRADES
 from streamguard_training.recipe import Recipe
 from streamguard_training.sampling import draw_weights
+from streamguard_training.targets import UNKNOWN, Targets, generator_classes, recorded_playback
 
 ATTEMPTS = 20
 TAIL_CHANCE = 0.25  # of a crop that ends within a block, as streams do
 
 
 class Batch(NamedTuple):
-    blocks: Tensor
+    inputs: Inputs | Tensor  # the blocks' features, or what a frozen encoder made of them
     windows: Tensor
-    labels: Tensor
+    targets: Targets
 
-    def logits(self, network: Network) -> Tensor:
-        device = next(network.parameters()).device
-        logits: Tensor = network(self.blocks.to(device), self.windows.to(device))
-        return logits
+    def to(self, device: torch.device) -> "Batch":
+        targets = Targets(*(column.to(device) for column in self.targets))
+        return Batch(self.inputs.to(device), self.windows.to(device), targets)
+
+    def opinion(self, network: Network) -> Opinion:
+        if isinstance(self.inputs, Inputs):
+            return network.classify(network.encode(self.inputs), self.windows)
+        assert isinstance(network, BackEnd)
+        return network.judge(self.inputs, self.windows)
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
     """Batch n depends only on the seed and n, so a resumed run sees the same data."""
 
     def __init__(
-        self, recipe: Recipe, clips: Sequence[Clip], cache: ClipCache, augmenter: Augmenter
+        self,
+        recipe: Recipe,
+        features: Sequence[Feature],
+        clips: Sequence[Clip],
+        cache: ClipCache,
+        augmenter: Augmenter,
     ) -> None:
         self._recipe = recipe
+        self._features = features
         self._clips = clips
         self._weights = draw_weights(clips)
+        self._generators = generator_classes(clips)
         self._cache = cache
         self._augmenter = augmenter
         self._gate = SpeechGate()
@@ -58,24 +74,28 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def _assemble(self, clips: list[Clip], rng: np.random.Generator) -> Batch | None:
         """Crops in which the gate finds no speech are left out."""
-        streams = []
-        for clip in clips:
-            length = round(self._recipe.crop_s * SAMPLE_RATE)
-            # Longer at first, so that a change of speed still fills the crop.
-            crop = self._augmenter(self._cache.crop(clip.path, length * 11 // 10, rng), rng)
-            length -= int(rng.integers(BLOCK_SAMPLES // 2)) if rng.random() < TAIL_CHANCE else 0
-            cutter = BlockCutter(self._recipe.network.features)
-            streams.append((GateState(), cutter.push(crop[-length:], last=True)))
-        frames: list[np.ndarray] = []
-        windows, labels = [], []
-        speech = self._gate.find_speech(streams)
-        for clip, (_, blocks), flags in zip(clips, streams, speech, strict=True):
-            if kept := [block.frames for block, flag in zip(blocks, flags, strict=True) if flag]:
-                windows.append(range(len(frames), len(frames) + len(kept)))
-                frames += kept
-                labels.append(SPOOF if clip.label == "spoof" else GENUINE)
+        crops = [self._crop(clip, rng) for clip in clips]
+        speech = self._gate.find_speech([(GateState(), blocks) for blocks, _ in crops])
+        spoken: list[Block] = []
+        windows, targets = [], []
+        for (blocks, target), flags in zip(crops, speech, strict=True):
+            if kept := [block for block, flag in zip(blocks, flags, strict=True) if flag]:
+                windows.append(range(len(spoken), len(spoken) + len(kept)))
+                spoken += kept
+                targets.append(target)
         if len(windows) < 2:  # too few to standardise
             return None
-        return Batch(
-            torch.from_numpy(np.stack(frames)), window_table(windows), torch.tensor(labels)
-        )
+        return Batch(Inputs.of(spoken), window_table(windows), Targets(*torch.tensor(targets).T))
+
+    def _crop(self, clip: Clip, rng: np.random.Generator) -> tuple[list[Block], list[int]]:
+        length = round(self._recipe.crop_s * SAMPLE_RATE)
+        # Longer at first, so that a change of speed still fills the crop.
+        crop, grade = self._cache.crop(clip.path, length * 11 // 10, rng), recorded_playback(clip)
+        if rng.random() < self._recipe.playback:
+            crop = self._augmenter.play_back(crop, grade := int(rng.integers(len(GRADES))), rng)
+        crop = self._augmenter(crop, rng)
+        length -= int(rng.integers(BLOCK_SAMPLES // 2)) if rng.random() < TAIL_CHANCE else 0
+        blocks = BlockCutter(self._features).push(crop[-length:], last=True)
+        if clip.label == "genuine":
+            return blocks, [GENUINE, grade, UNKNOWN]
+        return blocks, [SPOOF, grade, self._generators.get(clip.system, UNKNOWN)]

@@ -1,6 +1,7 @@
 """Clips decoded once to 16 kHz mono, so that a training step only reads a slice."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -48,23 +49,31 @@ class ClipCache:
         start = rng.integers(max(clip.size - length, 0) + 1)
         return np.array(clip[start : start + length], np.float32) / np.float32(FULL_SCALE)
 
-    def _entry(self, path: Path) -> Path:
+    def key(self, path: Path) -> str:
         status = path.stat()
         identity = f"{path.absolute()!r} {status.st_size} {status.st_mtime_ns}"
-        return self.folder / f"{hashlib.sha1(identity.encode()).hexdigest()}.npy"
+        return hashlib.sha1(identity.encode()).hexdigest()
+
+    def _entry(self, path: Path) -> Path:
+        return self.folder / f"{self.key(path)}.npy"
 
     def _store(self, path: Path) -> None:
-        try:
-            file = AudioFile(path)
-            channels = np.concatenate([piece.samples for piece in file.pieces()], axis=1)
-        except AudioError as error:
-            raise TrainingError(f"{path}: {error}") from error
+        channels, rate = decode(path)
         if not np.isfinite(channels).all():
             raise TrainingError(f"{path}: holds NaN or infinite samples; remove it from the corpus")
         # The loudest channel, since mixing spaced microphones would add a comb filter.
         loudest = channels[np.square(channels).sum(axis=1).argmax()]
-        clip = soxr.resample(loudest, file.sample_rate, SAMPLE_RATE)
+        clip = soxr.resample(loudest, rate, SAMPLE_RATE)
         clip *= FULL_SCALE / np.abs(clip).max(initial=1e-9)
-        partial = self._entry(path).with_suffix(".part.npy")
+        partial = self._entry(path).with_suffix(f".{os.getpid()}.part.npy")
         np.save(partial, clip.round().astype(np.int16))
         partial.replace(self._entry(path))
+
+
+def decode(path: Path) -> tuple[np.ndarray, int]:
+    """A whole clip as (channels, samples), and its sample rate."""
+    try:
+        file = AudioFile(path)
+        return np.concatenate([piece.samples for piece in file.pieces()], axis=1), file.sample_rate
+    except AudioError as error:
+        raise TrainingError(f"{path}: {error}") from error

@@ -1,11 +1,15 @@
 """Fitting a calibration and thresholds to held-out speech."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from streamguard.calibration import Calibration
+from streamguard.models import NetworkSettings
+from streamguard.models.fusion import FusionSettings
+from streamguard.models.store import Header
 from streamguard_training.trials import Trials
 
 FALSE_ALARM_SHARE = 0.01  # of genuine windows, on the worst channel
@@ -14,41 +18,64 @@ LOWEST_SPOOF_THRESHOLD = 2.0  # odds of 7 to 1, however few held-out clips there
 HIGHEST_SCALE = 20.0
 
 
-def fit_calibration(channels: Sequence[Trials]) -> Calibration:
-    spoofed = np.concatenate([trials.spoofed for trials in channels])
+class Fit(NamedTuple):
+    weights: np.ndarray  # one for each member
+    offset: float
+    half_trust_s: float
 
-    def scores(parameters: np.ndarray) -> np.ndarray:
-        return np.concatenate([_scores(trials, *parameters) for trials in channels])
+    def scores(self, trials: Trials) -> np.ndarray:
+        unchecked = Calibration.model_construct(
+            slope=1, offset=self.offset, half_trust_s=self.half_trust_s
+        )
+        return unchecked.score(trials.logits @ self.weights, trials.speech_s)
+
+
+def calibrated_header(
+    network: NetworkSettings, channels: Sequence[Trials], replays: Trials | None = None
+) -> Header:
+    """The settings, with a fusion's weights fitted, and their calibration."""
+    fit = minimise_cllr(channels)
+    slope, replay = float(fit.weights.sum()), None
+    if isinstance(network, FusionSettings):
+        shares = fit.weights / max(slope, 1e-9)
+        network = network.model_copy(update={"weights": tuple(shares.tolist())})
+    if replays:
+        weights, offset, _ = minimise_cllr([replays], fit.half_trust_s)
+        replay = (weights[0], offset)
+    alarms = [np.quantile(fit.scores(t)[~t.positive], 1 - FALSE_ALARM_SHARE) for t in channels]
+    scores = np.concatenate([fit.scores(trials) for trials in channels])
+    spoofed = np.concatenate([trials.positive for trials in channels])
+    calibration = Calibration(
+        slope=slope,
+        offset=fit.offset,
+        half_trust_s=fit.half_trust_s,
+        spoof_at=max(LOWEST_SPOOF_THRESHOLD, *alarms),
+        genuine_at=min(0, np.quantile(scores[spoofed], MISS_SHARE)),
+        replay=replay,
+    )
+    flagged, cleared = scores >= calibration.spoof_at, scores <= calibration.genuine_at
+    rates = (
+        f"On the {scores.size:,} held-out windows that set its thresholds, this model flagged "
+        f"{100 * flagged[~spoofed].mean():.1f} % of the genuine and "
+        f"{100 * flagged[spoofed].mean():.0f} % of the fake, and called "
+        f"{100 * cleared[spoofed].mean():.1f} % of the fake genuine."
+    )
+    return Header(network=network, calibration=calibration, error_rates=rates)
+
+
+def minimise_cllr(channels: Sequence[Trials], half_trust_s: float | None = None) -> Fit:
+    """The minimum of that cost makes the scores likelihood ratios."""
+    positive = np.concatenate([trials.positive for trials in channels])
+    members = channels[0].logits.shape[1]
+
+    def unpack(parameters: np.ndarray) -> Fit:
+        return Fit(parameters[:members], *parameters[members:].tolist())
 
     def cost(parameters: np.ndarray) -> float:
-        """Cllr, whose minimum makes the scores likelihood ratios."""
-        surprise = np.logaddexp(0, np.where(spoofed, -1, 1) * scores(parameters))
-        return float(surprise[spoofed].mean() + surprise[~spoofed].mean())
+        scores = np.concatenate([unpack(parameters).scores(trials) for trials in channels])
+        surprise = np.logaddexp(0, np.where(positive, -scores, scores))
+        return float(surprise[positive].mean() + surprise[~positive].mean())
 
-    bounds = [(0, HIGHEST_SCALE), (-HIGHEST_SCALE, HIGHEST_SCALE), (0, 2)]
-    best = minimize(cost, [1.0, 0.0, 0.5], bounds=bounds).x
-    alarms = [np.quantile(_scores(t, *best)[~t.spoofed], 1 - FALSE_ALARM_SHARE) for t in channels]
-    return Calibration(
-        slope=best[0],
-        offset=best[1],
-        half_trust_s=best[2],
-        spoof_at=max(LOWEST_SPOOF_THRESHOLD, *alarms),
-        genuine_at=min(0, np.quantile(scores(best)[spoofed], MISS_SHARE)),
-    )
-
-
-def describe_errors(calibration: Calibration, channels: Sequence[Trials]) -> str:
-    spoofed = np.concatenate([trials.spoofed for trials in channels])
-    scores = np.concatenate([calibration.score(t.logits, t.speech_s) for t in channels])
-    flagged = 100 * (scores >= calibration.spoof_at)
-    cleared = 100 * (scores <= calibration.genuine_at)
-    return (
-        f"On the {scores.size:,} held-out windows that set its thresholds, this model flagged "
-        f"{flagged[~spoofed].mean():.1f} % of the genuine and {flagged[spoofed].mean():.0f} % of "
-        f"the fake, and called {cleared[spoofed].mean():.1f} % of the fake genuine."
-    )
-
-
-def _scores(trials: Trials, slope: float, offset: float, half_trust_s: float) -> np.ndarray:
-    unchecked = Calibration.model_construct(slope=slope, offset=offset, half_trust_s=half_trust_s)
-    return unchecked.score(trials.logits.astype(float), trials.speech_s)
+    trust = (0, 2) if half_trust_s is None else (half_trust_s, half_trust_s)
+    bounds = [*[(0, HIGHEST_SCALE)] * members, (-HIGHEST_SCALE, HIGHEST_SCALE), trust]
+    return unpack(minimize(cost, [*[1 / members] * members, 0.0, 0.5], bounds=bounds).x)

@@ -27,7 +27,10 @@ class Checkpoint:
         self._optimisers = optimisers
 
     def save(self, step: int) -> None:
-        tensors = {f"network/{name}": value for name, value in self._network.state_dict().items()}
+        tensors = {
+            f"network/{name}": value.contiguous()
+            for name, value in self._network.state_dict().items()
+        }
         for number, optimiser in enumerate(self._optimisers):
             for index, moments in optimiser.state_dict()["state"].items():
                 tensors |= {f"{number}.{index}/{name}": value for name, value in moments.items()}
@@ -51,7 +54,8 @@ class Checkpoint:
             self._network.load_state_dict(groups.pop("network"))
             for number, optimiser in enumerate(self._optimisers):
                 indices = range(sum(len(group["params"]) for group in optimiser.param_groups))
-                state = {index: groups[f"{number}.{index}"] for index in indices}
+                # A part that the network's variant does not use has no state.
+                state = {n: groups[key] for n in indices if (key := f"{number}.{n}") in groups}
                 optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
             return int(metadata["step"])
         except TrainingError:

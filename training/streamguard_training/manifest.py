@@ -1,16 +1,18 @@
-"""CSV lists of labelled clips."""
+"""Labelled clips, from a CSV manifest, an ASVspoof key file or a folder."""
 
 import csv
-import io
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from streamguard.audio.folders import find_all
 from streamguard.errors import TrainingError
+from streamguard_training.protocols import find_key_files, protocol_rows
+from streamguard_training.tables import Row, headed_rows, read_text
 
 SPELLINGS = {
-    "genuine": ("genuine", "bonafide", "bona-fide", "bona fide", "real", "human"),
+    "genuine": ("genuine", "bonafide", "bona-fide", "bona fide", "bona_fide", "real", "human"),
     "spoof": ("spoof", "fake", "synthetic"),
     "noise": ("noise",),
     "music": ("music",),
@@ -18,6 +20,7 @@ SPELLINGS = {
 }
 LABELS = {spelling: label for label, spellings in SPELLINGS.items() for spelling in spellings}
 COLUMNS = ("path", "label", "repo", "system", "speaker")
+NEEDED = {"path": ("path", "file", "filename", "file_name"), "label": ("label", "cm-label")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,21 +30,44 @@ class Clip:
     repo: str = ""  # where the clip comes from
     system: str = ""  # what generated it
     speaker: str = ""
+    columns: Row = field(default_factory=dict, compare=False)  # its whole row
 
     @property
     def is_speech(self) -> bool:
         return self.label in ("genuine", "spoof")
 
+    @property
+    def replayed(self) -> bool:
+        """As the key files of ASVspoof's replay corpora say it."""
+        row = self.columns
+        physical = row.get("playback") or (row.get("environment") and row.get("attack"))
+        return self.label == "spoof" and bool(physical)
 
-def read_manifests(manifests: Iterable[Path]) -> list[Clip]:
+
+def read_manifests(manifests: Iterable[Path], part: str = "train") -> list[Clip]:
     """Every clip that the manifests list, once all of them are known to exist."""
-    clips = [clip for manifest in manifests for clip in _read(manifest)]
+    clips = [clip for manifest in manifests for clip in _clips(manifest, part)]
     if missing := [clip.path for clip in clips if not clip.path.is_file()]:
         raise TrainingError(
             f"{len(missing)} of {len(clips)} clips are missing, such as {missing[0]}; "
             "paths are relative to their manifest"
         )
     return clips
+
+
+def read_labels(file: Path) -> list[Row]:
+    """The rows of a manifest or key file, with `path`, `label` and `system` made uniform."""
+    text = read_text(file)
+    rows = headed_rows(file, text, NEEDED)
+    rows = protocol_rows(file, text) if rows is None else rows
+    for line, row in rows:
+        if row["label"].lower() not in LABELS:
+            raise TrainingError(
+                f"{file}, line {line}: unknown label {row['label']!r}; use genuine or spoof"
+            )
+        row["label"], row["path"] = LABELS[row["label"].lower()], row["path"].replace("\\", "/")
+        row["system"] = row.get("system") or row.get("attack") or row.get("playback", "")
+    return [row for _, row in rows]
 
 
 def write_manifest(manifest: Path, clips: Iterable[Clip]) -> None:
@@ -53,38 +79,38 @@ def write_manifest(manifest: Path, clips: Iterable[Clip]) -> None:
             writer.writerow([path, clip.label, clip.repo, clip.system, clip.speaker])
 
 
-def _read(manifest: Path) -> Iterable[Clip]:
-    try:
-        text = manifest.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise TrainingError(f"{manifest}: {error.strerror}; give the path of a CSV file") from error
-    except UnicodeError as error:
-        raise TrainingError(f"{manifest} is not UTF-8 text; save it as CSV UTF-8") from error
-    for line, row in _rows(manifest, text):
-        if row["label"].lower() not in LABELS:
-            raise TrainingError(
-                f"{manifest}, line {line}: unknown label {row['label']!r}; use genuine or spoof"
-            )
-        path = manifest.parent / PureWindowsPath(row["path"]).as_posix()
+def _clips(manifest: Path, part: str) -> Iterator[Clip]:
+    if manifest.is_dir():
+        yield from _in_folder(manifest, part)
+        return
+    for row in read_labels(manifest):
+        path = manifest.parent / row["path"]
         # macOS writes accents as separate marks, which other systems take for another name.
         path = path if path.exists() else Path(unicodedata.normalize("NFC", str(path)))
-        yield Clip(path, LABELS[row["label"].lower()], row["repo"], row["system"], row["speaker"])
+        yield Clip(
+            path, row["label"], row.get("repo", ""), row["system"], row.get("speaker", ""), row
+        )
 
 
-def _rows(manifest: Path, text: str) -> Iterable[tuple[int, dict[str, str]]]:
-    """The rows under the first line that names the columns, with their line numbers."""
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            headers = ([cell.strip().lower() for cell in cells] for cells in reader)
-            header = next((names for names in headers if {"path", "label"} <= set(names)), None)
-            if header is None:
-                continue
-            for cells in reader:
-                row = dict(zip(header, map(str.strip, cells), strict=False))
-                if any(row.values()):
-                    yield reader.line_num, {column: row.get(column, "") for column in COLUMNS}
-        except csv.Error as error:
-            raise TrainingError(f"{manifest}, line {reader.line_num}: {error}") from error
+def _in_folder(folder: Path, part: str) -> Iterator[Clip]:
+    labelled = [child for child in sorted(folder.iterdir()) if child.name.lower() in LABELS]
+    for child in labelled:
+        sources, problems = find_all([str(child)])
+        if problems:
+            raise TrainingError(next(iter(problems.values())))
+        for path in map(Path, sources):
+            # A folder within holds one speaker, or one generator.
+            group = "" if path.parent == child else path.relative_to(child).parts[0]
+            label = LABELS[child.name.lower()]
+            row = {"label": label, "system": group if label == "spoof" else "", "speaker": group}
+            yield Clip(path, label, "", row["system"], group, row)
+    if labelled:
         return
-    raise TrainingError(f"{manifest} has no header with the columns path and label; add one")
+    listed = [folder / "manifest.csv"] if (folder / "manifest.csv").exists() else []
+    if not (files := listed or find_key_files(folder, part)):
+        raise TrainingError(
+            f"{folder} has no genuine/ or spoof/ folder, no manifest.csv, and no key file for the "
+            f"{part} part of ASVspoof or In-the-Wild; name a manifest or key file"
+        )
+    for file in files:
+        yield from _clips(file, part)

@@ -27,14 +27,16 @@ class Optimiser(Settings):
         groups: list[dict[str, Any]] = [{"params": [], "peak_rate": rate} for rate in rates]
         rest, head, matrices = groups
         for name, weight in network.named_parameters():
-            if name.startswith(("attention.", "head.")):
+            if not weight.requires_grad:
+                continue
+            if network.in_head(name):
                 head["params"].append(weight)
             elif self.muon_rate and weight.ndim > 1 and name.endswith("weight"):
                 matrices["params"].append(weight)
             else:
                 rest["params"].append(weight)
         adam = torch.optim.AdamW([rest, head], weight_decay=self.weight_decay, fused=True)
-        return [adam, Muon([matrices], self.weight_decay)] if self.muon_rate else [adam]
+        return [adam, Muon([matrices], self.weight_decay)] if matrices["params"] else [adam]
 
     def schedule(self, progress: float) -> float:
         """The share of the peak rates to use once `progress` (0 to 1) of the steps are done."""

@@ -7,8 +7,8 @@ from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 
 from streamguard.errors import TrainingError
-from streamguard.models.blockwise import BLOCK_TOKENS
 from streamguard.models.network import Network
+from streamguard.models.pooled import BLOCK_TOKENS
 from streamguard.settings import Settings
 
 LAYER_PARTS = {

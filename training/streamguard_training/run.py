@@ -1,21 +1,22 @@
 """A whole training run: from a recipe and manifests to a calibrated model file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from streamguard.compute import choose_device
-from streamguard.models.store import Header, Model, write_model
-from streamguard_training.augment import Augmentation, Augmenter
-from streamguard_training.batches import Batch, Batches
-from streamguard_training.cache import ClipCache
-from streamguard_training.calibrate import describe_errors, fit_calibration
+import torch
+
+from streamguard.models.network import Network
+from streamguard.models.store import Header, Model, read_model, round_as_stored, write_model
+from streamguard_training.augment import Augmentation
+from streamguard_training.calibrate import calibrated_header
 from streamguard_training.console import console
+from streamguard_training.crops import Crops
 from streamguard_training.manifest import Clip, read_manifests
 from streamguard_training.recipe import Recipe
+from streamguard_training.start import initial_network
+from streamguard_training.team import joined
 from streamguard_training.trainer import fit
 from streamguard_training.trials import run_trials
-
-CALIBRATION_CROPS_S = (4.0, 2.0, 4.0, 1.0)
 
 
 def train(
@@ -27,42 +28,45 @@ def train(
     workers: int = 0,
 ) -> Path:
     """Train, or go on training, in the folder `out`. Returns the path of the finished model."""
-    device = choose_device(compute)
     clips = read_manifests(manifests)
     training, held_out = recipe.held_out.split(clips)
     console.print(f"{len(training)} clips to train on, {len(held_out)} held out")
     out.mkdir(parents=True, exist_ok=True)
-    cache = ClipCache(cache_folder or out / "cache")
-    cache.fill(clip.path for clip in clips)
+    teacher = read_model(recipe.teacher) if recipe.teacher else None
+    network = initial_network(recipe)
+    more_features = teacher.network.features if teacher else ()
+    # Before joining, since the others would give up waiting for a large corpus to be decoded.
+    crops = Crops(recipe, network, clips, cache_folder or out / "cache", more_features)
+    with joined(compute) as team:
+        if recipe.cached_batches and team.device.type != "cpu":
+            workers = 0  # they cannot reach the encoder
+        sources = crops.source(training), crops.source(held_out)
+        checkpoint = out / "checkpoint.safetensors"
+        fit(recipe, network.to(team.device), *sources, checkpoint, team, teacher, workers)
+    path = out / "model.safetensors"
+    if team.leads:
+        round_as_stored(network)
+        header = _calibrate(recipe, network, crops, held_out, team.device)
+        console.print(header.error_rates)
+        write_model(path, Model(header, network))
+    return path
 
-    def batches(speech: list[Clip], chances: Augmentation, crop_s: float) -> Batches:
-        settings = recipe.model_copy(update={"crop_s": crop_s})
-        return Batches(settings, speech, cache, Augmenter(chances, clips, cache))
 
-    def calibration_batches(chances: Augmentation) -> Iterator[Batch]:
-        sources = [batches(held_out, chances, crop_s) for crop_s in CALIBRATION_CROPS_S]
-        return (sources[n % len(sources)][n] for n in range(recipe.calibration_batches))
-
-    network = fit(
-        recipe,
-        batches(training, recipe.augmentation, recipe.crop_s),
-        batches(held_out, recipe.augmentation, recipe.crop_s),
-        out / "checkpoint.safetensors",
-        device,
-        workers,
-    )
-    network.half().float()  # calibrate the weights as they will be stored
+def _calibrate(
+    recipe: Recipe, network: Network, crops: Crops, held_out: list[Clip], device: torch.device
+) -> Header:
     channels = {
         "as recorded": Augmentation(),
         "through a telephone": Augmentation(telephone=1),
         "augmented": recipe.augmentation,
     }
-    trials = []
+    count, trials, replays = recipe.calibration_batches, [], None
     for name, chances in channels.items():
-        trials.append(run_trials(network, calibration_batches(chances)))
+        batches = crops.for_calibration(held_out, count, augmentation=chances, playback=0)
+        trials.append(run_trials(network, batches, device))
         console.print(f"Calibrating on held-out crops {name}: EER {trials[-1].eer:.1f} %")
-    calibration = fit_calibration(trials)
-    console.print(rates := describe_errors(calibration, trials))
-    header = Header(network=recipe.network, calibration=calibration, error_rates=rates)
-    write_model(path := out / "model.safetensors", Model(header, network))
-    return path
+    if network.detects_replay:
+        batches = crops.for_calibration(held_out, -(-count // 2), playback=0.5)
+        replays = run_trials(network, batches, device, replay=True)
+        console.print(f"Calibrating on simulated playback: EER {replays.eer:.1f} %")
+    return calibrated_header(recipe.network, trials, replays)

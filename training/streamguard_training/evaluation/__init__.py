@@ -1,0 +1,1 @@
+"""`streamguard evaluate`: how well scores separate fakes from genuine speech."""

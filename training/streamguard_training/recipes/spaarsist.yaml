@@ -1,0 +1,54 @@
+# SpAArSIST's top-ranked setting on the default model's two encoders.
+network:
+  architecture: spaarsist
+  encoder:
+    source: own
+    members:
+      - {architecture: blockwise, replay: true}
+      - {architecture: coherence, replay: true}
+start_from: fused
+seed: 3
+steps: 500
+batch: 32
+crop_s: 2
+cached_batches: 500
+optimiser:
+  learning_rate: 1.0e-3
+loss:
+  focal_gamma: 0
+  pairwise_weight: 0
+validate_every: 250
+validation_batches: 24
+calibration_batches: 20
+playback: 0.08
+augmentation:
+  speed: 0.15
+  room: 0.15
+  noise: 0.3
+  microphone: 0.4
+  rawboost: 0.1
+  suppression: 0.08
+  clipping: 0.05
+  low_pass: 0.06
+  compression: 0.2
+  telephone: 0.33
+  packet_loss: 0.03
+  quantisation: 0.1
+held_out:
+  speaker_share: 0.08
+  repos:
+    # Fakes beside their own ground truth
+    - OlaWod/FreeVC-demo
+    - ditto-tts/ditto-tts.github.io
+    - flashspeech/flashspeech.github.io
+    - funcodec/funcodec.github.io
+    - kkksuper/Single-Codec
+    - styletts2/styletts2.github.io
+    - unitspeech/unitspeech.github.io
+    # Commercial voices
+    - MiniMax-AI/MiniMax-AI.github.io
+    - ryangermick/ring-ring
+    # Video sound, acted emotion and telephone prompts
+    - jim-schwoebel/sample_voice_data
+    - sylaschacko/voice-emotion-analysis
+    - pbxware/asterisk-sounds
