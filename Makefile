@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint accuracy
 
 demo: .venv/installed
 	$(BIN)/streamguard scan examples/genuine.flac examples/synthetic.flac
@@ -14,6 +14,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+
+accuracy: .venv/installed
+	$(if $(CORPUS),,$(error give the development set's folder, as in make accuracy CORPUS=dev))
+	$(BIN)/python benchmarks/accuracy.py $(CORPUS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -29,15 +29,18 @@ def usage(pid: int) -> tuple[float, float]:
     return (int(fields[13]) + int(fields[14])) / 100, int(fields[23]) * 4096 / 2**20
 
 
-async def main(calls: int = 100, seconds: int = 600) -> None:
+async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=print) -> float:
+    """Returns the cores that the server took."""
     launched = time.monotonic()
     listeners = [f"--{name}=127.0.0.1:0" for name in ("websocket", "audiosocket", "rtp")]
     pipes = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)
-    server = await asyncio.create_subprocess_exec(*COMMAND, "serve", "--json", *listeners, **pipes)
+    server = await asyncio.create_subprocess_exec(
+        *COMMAND, "serve", "--json", *listeners, *words, **pipes
+    )
     addresses = dict(
         re.findall(r"(\w+) \w+://([\d.:]+)", (await server.stderr.readline()).decode())
     )
-    print(f"ready after {time.monotonic() - launched:.1f} s, {usage(server.pid)[1]:.0f} MB")
+    log(f"ready after {time.monotonic() - launched:.1f} s, {usage(server.pid)[1]:.0f} MB")
     audio = {}
     for platform in PLATFORMS:
         spoken = play_call.packets(EXAMPLES / "genuine.flac", platform)[12:-13]
@@ -45,8 +48,8 @@ async def main(calls: int = 100, seconds: int = 600) -> None:
     began, delays, endings, summaries, errors = {}, [], [], [], []
 
     async def call(number: int) -> None:
-        await asyncio.sleep(5 * number / calls + 0.003 * (number % 7))
-        platform, call_id = list(PLATFORMS)[number % len(PLATFORMS)], str(uuid.uuid4())
+        await asyncio.sleep(min(5, seconds / 8) * number / calls + 0.003 * (number % 7))
+        platform, call_id = platforms[number % len(platforms)], str(uuid.uuid4())
         began[call_id[:8]] = time.monotonic() + (PLATFORMS[platform] - 1) * PACKET_S
         address = addresses.get(platform, addresses["websocket"])
         await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
@@ -64,27 +67,28 @@ async def main(calls: int = 100, seconds: int = 600) -> None:
             elif event["type"] == "verdict" and event["end_s"] < seconds:
                 delays.append(elapsed_s - event["end_s"])
 
-    async def watch() -> None:
+    async def watch() -> float:
         await asyncio.sleep(0.2 * seconds)
         early = usage(server.pid)
         await asyncio.sleep(0.8 * seconds)
         late = usage(server.pid)
-        print(f"memory at a fifth of the run {early[1]:.0f} MB, at its end {late[1]:.0f} MB")
-        print(f"server load {(late[0] - early[0]) / (0.8 * seconds):.2f} cores")
+        log(f"memory at a fifth of the run {early[1]:.0f} MB, at its end {late[1]:.0f} MB")
+        return (late[0] - early[0]) / (0.8 * seconds)
 
     try:
         async with asyncio.timeout(seconds + 60):
-            await asyncio.gather(listen(), watch(), *map(call, range(calls)))
+            load, *_ = await asyncio.gather(watch(), listen(), *map(call, range(calls)))
     finally:
         server.terminate()
         await server.wait()
     heard_s = sum(summary["duration_s"] * summary["heard_fraction"] for summary in summaries)
-    print(
-        f"{len(summaries)} summaries, {calls * seconds - heard_s:.2f} s dropped, errors: {errors}"
-    )
+    log(f"{len(summaries)} summaries, {calls * seconds - heard_s:.2f} s dropped, errors: {errors}")
     median, tail, worst = 1000 * np.percentile(delays, (50, 99, 100))
-    print(f"{len(delays)} verdicts, in ms: median {median:.0f}, p99 {tail:.0f}, worst {worst:.0f}")
-    print(f"slowest summary after a hang-up: {1000 * max(endings):.0f} ms")
+    log(f"{len(delays)} verdicts, in ms: median {median:.0f}, p99 {tail:.0f}, worst {worst:.0f}")
+    log(f"slowest summary after a hang-up: {1000 * max(endings, default=0):.0f} ms")
+    log(f"server load {load:.2f} cores")
+    return load
 
 
-asyncio.run(main(*map(int, sys.argv[1:])))
+if __name__ == "__main__":
+    asyncio.run(run(*map(int, sys.argv[1:])))

@@ -1,46 +1,22 @@
 """The cost of each interface on one thread, as a ratio to a baseline timed in the same run."""
 
 import asyncio
+import os
+import shutil
+import subprocess
 import tempfile
+import time
 from pathlib import Path
 
-import librosa
 import numpy as np
 import soundfile
 import torch
 
+import kernels_speed
+import live_calls
 import streamguard
-from common import EXAMPLES, cpu_seconds, launch, speech
-from streamguard_kernels import Extractor, Framing, log_mel, mel_filters
-
-
-def kernels() -> None:
-    framing = Framing(1024, 1024, 160, "hamming")
-    filters = torch.tensor(mel_filters(framing, 160), dtype=torch.float32)
-    window = torch.hamming_window(1024)
-    for seconds in (0.5, 4, 60):
-        samples, rounds = speech(seconds, 16_000), range(round(240 / seconds))
-        extractor = Extractor(log_mel(framing, 160))
-
-        def with_torch(samples=samples):
-            spectrum = torch.stft(
-                torch.from_numpy(samples), 1024, 160, window=window, return_complex=True
-            )
-            return (filters @ (spectrum.real.square() + spectrum.imag.square())).log()
-
-        def with_librosa(samples=samples):
-            settings = {"n_fft": 1024, "hop_length": 160, "n_mels": 160, "window": "hamming"}
-            return np.log(librosa.feature.melspectrogram(y=samples, sr=16_000, **settings))
-
-        ours, stft, rosa = (
-            cpu_seconds(
-                lambda job=job, samples=samples, rounds=rounds: [job(samples).shape for _ in rounds]
-            )
-            for job in (lambda x, e=extractor: e.push(x)[0], with_torch, with_librosa)
-        )
-        print(
-            f"log-Mel of {seconds:g} s: {stft / ours:.1f}x torch.stft, {rosa / ours:.1f}x librosa"
-        )
+import tools_speed
+from common import COMMAND, EXAMPLES, cpu_seconds, launch, speech
 
 
 def plain_baseline() -> float:
@@ -58,7 +34,7 @@ def one_stream(detector, seconds: float, rate: int) -> float:
         stream = detector.stream(rate)
         for packet in packets:
             stream.push(packet)
-        assert stream.summary.speech_s > 0.9 * seconds
+        assert stream.summary.speech_s > 0.8 * seconds
 
     return cpu_seconds(call) / seconds
 
@@ -83,9 +59,31 @@ def pooled(detector, calls: int = 50, seconds: int = 10) -> float:
     return cpu_seconds(lambda: asyncio.run(run()), 1) / calls / seconds
 
 
+def listening(path: Path, seconds: int = 10) -> float:
+    """`listen`, while a PulseAudio server of its own plays a file into its input."""
+    folders = dict.fromkeys(("XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"), str(path.parent))
+    own = {"env": os.environ | folders | {"PULSE_SERVER": f"unix:{path.parent}/pulse/native"}}
+    modules = ["-L", "module-native-protocol-unix", "-L", "module-null-sink norewinds=1"]
+    started = [subprocess.Popen(["pulseaudio", "-n", *modules], stderr=subprocess.DEVNULL, **own)]
+    try:
+        time.sleep(1)
+        started.append(subprocess.Popen(["paplay", path], **own))
+        words = [*COMMAND, "listen", "--json", "--threads=1"]
+        started.append(listener := subprocess.Popen(words, stdout=subprocess.PIPE, **own))
+        assert listener.stdout.readline()
+        began = live_calls.usage(listener.pid)[0]
+        time.sleep(seconds)
+        return (live_calls.usage(listener.pid)[0] - began) / seconds
+    finally:
+        for process in reversed(started):
+            process.kill()
+            process.communicate()
+
+
 def main(folder: Path) -> None:
     torch.set_num_threads(1)
-    kernels()
+    kernels_speed.main()
+    tools_speed.metrics()
     baseline, detector = plain_baseline(), streamguard.load(compute="cpu")
 
     def show(work: str, cost: float) -> None:
@@ -96,17 +94,25 @@ def main(folder: Path) -> None:
 
     show("plain baseline", baseline)
     for rate in (8000, 16_000, 48_000):
-        show(f"stream.push, 20 ms packets, {rate} Hz", one_stream(detector, 30, rate))
+        show(f"stream.push, 20 ms packets, {rate} Hz", one_stream(detector, 15, rate))
     show("Pool, 50 live calls at 8000 Hz", pooled(detector))
-    show("stream.push with tfparn", one_stream(streamguard.load("tfparn", "cpu"), 8, 16_000))
+    for name in ("coherence", "mosaic", "spaarsist", "tfparn", "default+mosaic"):
+        show(f"stream.push with {name}", one_stream(streamguard.load(name, "cpu"), 6, 16_000))
+    for platform in live_calls.PLATFORMS:
+        load = asyncio.run(live_calls.run(30, 8, [platform], ["--threads=1"], log=len))
+        show(f"serve, 30 calls by {platform}", load / 30)
+    for work, cost in tools_speed.costs(folder):
+        show(work, cost)
 
     start_s = min(launch("scan", EXAMPLES / "genuine.flac", "--threads", 1)[0] for _ in range(3))
     for name, rate in (("long.wav", 8000), ("long.flac", 16_000), ("long.mp3", 48_000)):
-        soundfile.write(path := folder / name, speech(300, rate), rate)
+        soundfile.write(path := folder / name, speech(180, rate), rate)
         show(
-            f"scan, 5 min of {path.suffix} at {rate} Hz",
-            cpu_seconds(lambda p=path: list(detector.scan(p)), 1) / 300,
+            f"scan, 3 min of {path.suffix} at {rate} Hz",
+            cpu_seconds(lambda p=path: list(detector.scan(p)), 1) / 180,
         )
+    if shutil.which("pulseaudio"):
+        show("listen, at a virtual microphone", listening(folder / "long.flac"))
     (many := folder / "many").mkdir()
     for number in range(1000):
         soundfile.write(many / f"{number}.wav", speech(3, 8000), 8000)

@@ -81,7 +81,8 @@ def voice_quality(samples: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
     ]
     periodic = frames["strength"][voiced].clip(1e-3, 1 - 1e-4)
     harmonicity = 10 * np.log10(periodic / (1 - periodic))
-    formants = sound.to_formant_burg(time_step=0.02)
+    # A lower ceiling would make Praat resample, which costs as much again.
+    formants = sound.to_formant_burg(0.02, 7, maximum_formant=SAMPLE_RATE / 2)
     tracks = [[formants.get_value_at_time(n, t) for t in pitch.xs()[voiced][::2]] for n in (1, 2)]
     movement = np.nan_to_num(np.abs(np.diff(tracks))).mean(axis=1) / 100
     values = [voiced.mean(), *jitter, *shimmer, harmonicity.mean(), harmonicity.std(), *movement]

@@ -10,7 +10,7 @@ from streamguard.compute import choose_device
 from streamguard.models.store import Model, read_model
 from streamguard.results import Verdict
 from streamguard.stream import Stream, push_together
-from streamguard.timing import BLOCK_SAMPLES, SAMPLE_RATE
+from streamguard.timing import SAMPLE_RATE
 from streamguard.windows import WindowScorer
 
 if TYPE_CHECKING:
@@ -30,8 +30,6 @@ class Detector:
         self.version = model.version
         self.error_rates = model.header.error_rates
         self._scorer = WindowScorer(model.network, choose_device(compute))
-        # Compile the kernels now, not on the first packet of a live call.
-        self.stream().skip(BLOCK_SAMPLES)
 
     def stream(self, sample_rate: int = SAMPLE_RATE, channel: int = 0) -> Stream:
         """Open a stream for one call leg. `channel` is only copied into its results."""

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamguard.blocks import Block
+from streamguard.blocks import Block, BlockCutter
 from streamguard.gate import GateState, SpeechGate
 from streamguard.models.inference import prepare
 from streamguard.models.network import Inputs, Network, window_table
-from streamguard.timing import BLOCK_S, WINDOW_BLOCKS
+from streamguard.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
 
 # Larger batches gain no speed on a CPU, and these bound the memory.
 BLOCKS_PER_BATCH = 32
@@ -48,6 +48,14 @@ class WindowScorer:
         self._device = device
         self._gate = SpeechGate()
         self.features = network.features
+        self._warm_up()
+
+    @torch.inference_mode()
+    def _warm_up(self) -> None:
+        """Compile the kernels now, not on the first packet of a live call."""
+        silence = BlockCutter(self.features).push(np.zeros(BLOCK_SAMPLES, np.float32))
+        self.advance([(Window(), silence)])
+        self._encode(silence)
 
     @torch.inference_mode()
     def advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[Reading]]:

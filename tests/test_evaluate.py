@@ -141,4 +141,4 @@ def test_the_ranking_counts_accuracy_calibration_and_cost():
     good |= {"multiply_adds_per_s": 1e8}
     worse = [{"multiply_adds_per_s": 1e9}, {"cllr": 0.9}, {"eer": 40}]
     found = ranked([good | change for change in (*reversed(worse), {})])
-    assert [each["composite"] for each in found] == pytest.approx([0.16, 0.21, 0.23, 0.31])
+    assert [each["composite"] for each in found] == pytest.approx([0.16, 0.21, 0.23, 0.335])

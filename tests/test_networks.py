@@ -83,7 +83,8 @@ def test_the_adversaries_push_the_embedding_the_other_way():
     network, embedding = built(MosaicSettings(encoder=ENCODER)).train(), torch.randn(4, 640)
     logits = network.decide(embedding.requires_grad_()).auxiliary.generator_logits
     (reversed_,) = torch.autograd.grad(logits.sum(), embedding)
-    (plain,) = torch.autograd.grad(network.generator_head(embedding).sum(), embedding)
+    unreversed = network.generator_head(torch.nn.functional.layer_norm(embedding, (640,)))
+    (plain,) = torch.autograd.grad(unreversed.sum(), embedding)
     torch.testing.assert_close(reversed_, -plain)
 
 

@@ -21,6 +21,7 @@ from streamguard_training import codecs
 from streamguard_training.augment import Augmentation, Augmenter
 from streamguard_training.cache import ClipCache
 from streamguard_training.corpus import build_corpus
+from streamguard_training.crops import Crops
 from streamguard_training.losses import Loss
 from streamguard_training.manifest import Clip, read_manifests
 from streamguard_training.muon import orthogonalised
@@ -29,7 +30,9 @@ from streamguard_training.pretrained import Pretrained
 from streamguard_training.recipe import SHIPPED, read_recipe
 from streamguard_training.run import train
 from streamguard_training.sampling import HeldOut, draw_weights
+from streamguard_training.start import initial_network
 from streamguard_training.targets import Targets
+from streamguard_training.trainer import SEED_STRIDE
 
 SMALL = ["network.layers=1", "steps=24", "batch=8", "checkpoint_every=4", "augmentation={}"]
 SHORT_CHECKS = ["validation_batches=2", "calibration_batches=4"]
@@ -68,15 +71,24 @@ def test_a_killed_run_resumes_to_the_same_weights(manifest, trained, tmp_path):
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 
-def test_two_processes_share_a_run(manifest, trained, tmp_path):
+def test_two_processes_average_their_gradients(manifest, tmp_path):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    words = [*train_words(manifest, tmp_path), "--set", "steps=12", "--compute", "cpu"]
+    words = [*train_words(manifest, tmp_path), "--set", "steps=1", "--compute", "cpu"]
     subprocess.run([*launcher, "-m", "streamguard", *words], check=True, timeout=300)
-    alone = train(read_recipe("tfparn", [*SMALL, "steps=12"]), [manifest], tmp_path / "alone")
-    paired, single = (load_file(path) for path in (tmp_path / "model.safetensors", alone))
-    assert not torch.equal(paired["head.1.weight"], single["head.1.weight"])
-    assert read_model(tmp_path / "model.safetensors").header.calibration.slope > 0
+    recipe, clips = read_recipe("tfparn", SMALL), read_manifests([manifest])
+    network = initial_network(recipe)
+    batches = Crops(recipe, network, clips, tmp_path / "cache").source(clips[:2])
+    for number in (1, 2):
+        batch = batches[number]
+        torch.manual_seed(recipe.seed * SEED_STRIDE + number)
+        recipe.loss(batch.opinion(network), batch.targets).backward()
+    summed, saved = network.head[4].weight.grad, load_file(tmp_path / "checkpoint.safetensors")
+    (momentum,) = (v for k, v in saved.items() if k.endswith("exp_avg") and v.shape == summed.shape)
+    torch.testing.assert_close(
+        momentum / momentum.norm(), summed / summed.norm(), atol=1e-4, rtol=0
+    )
+    assert (tmp_path / "model.safetensors").exists()
 
 
 def test_fine_tuning_is_one_command_on_two_folders(genuine, synthetic, tmp_path):
@@ -130,7 +142,7 @@ def test_a_worse_loudspeaker_has_less_bass():
     noise, bass = np.random.default_rng(0).uniform(-1, 1, 16_000), []
     for grade in range(3):
         played = [loudspeaker(noise, grade, np.random.default_rng(seed)) for seed in range(8)]
-        power = signal.welch(played, 16_000, nperseg=400)[1]
+        power = signal.welch(np.array(played), 16_000, nperseg=400)[1]
         bass.append(np.log(power[:, 4] / power[:, 25:50].mean(axis=1)).mean())
     assert bass[0] > bass[1] + 1 > bass[2] + 2
 

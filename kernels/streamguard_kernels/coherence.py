@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamguard_kernels.compiler import Floats, Indices, kernel
+from streamguard_kernels.compiler import Floats, Indices, helper, kernel
 from streamguard_kernels.lanes import LANES, delay, load, root, splat, store
 from streamguard_kernels.spectrum import Framing
 
@@ -98,7 +98,7 @@ def _coherence(spectrum: Floats, edges: Indices, past: Floats, out: Floats) -> N
                 row[column] = rows[column, lane]
 
 
-@kernel
+@helper
 def _prepare(data: Floats, past: Floats, last: int, work: Floats) -> Any:
     """Fill the work space for a spectrum scaled to unit norm, and return that norm."""
     energy = splat(1e-24)
@@ -129,14 +129,14 @@ def _prepare(data: Floats, past: Floats, last: int, work: Floats) -> Any:
     return root(energy)
 
 
-@kernel
+@helper
 def _put_weighted(work: Floats, row: int, unit: Any, weight: Any) -> None:
     _put(work, row, _scaled(unit, weight))
     store(work, row + 2, weight)
     _put(work, row + 3, _scaled(_times(unit, unit), weight))
 
 
-@kernel
+@helper
 def _bends(
     work: Floats, low: int, high: int, weights: int, floor: float, table: Floats, row: int
 ) -> None:
@@ -157,7 +157,7 @@ def _bends(
     _set(table, row + 4 * bands, _scaled(frequency, scale))
 
 
-@kernel
+@helper
 def _likeness(work: Floats, low: int, high: int, lag: int, kind: int) -> Any:
     mean, total = (splat(0.0), splat(0.0)), splat(FLOOR if kind == SOFT else FLOOR**2)
     for k in range(low, high):
@@ -167,7 +167,7 @@ def _likeness(work: Floats, low: int, high: int, lag: int, kind: int) -> Any:
     return _scaled(mean, splat(1.0) / total)
 
 
-@kernel
+@helper
 def _arc(work: Floats, low: int, high: int, kind: int) -> Any:
     mean, total = (splat(0.0), splat(0.0)), splat(8 * (FLOOR**1.5 if kind == SOFT else FLOOR**3))
     for lag in LAGS[2:]:
@@ -180,7 +180,7 @@ def _arc(work: Floats, low: int, high: int, kind: int) -> Any:
     return _scaled(mean, splat(1.0) / total)
 
 
-@kernel
+@helper
 def _spread(work: Floats, low: int, high: int, norm: Any, table: Floats, row: int) -> None:
     roots = magnitudes = energy = shared = moved = splat(0.0)
     for k in range(low, high):
@@ -195,7 +195,7 @@ def _spread(work: Floats, low: int, high: int, norm: Any, table: Floats, row: in
     store(table, row + 3 * bands, energy * norm * norm)
 
 
-@kernel
+@helper
 def _shapes(pulses: Floats, table: Floats) -> None:
     bands, size = pulses.shape[:2]
     for band in range(bands):
@@ -214,45 +214,45 @@ def _shapes(pulses: Floats, table: Floats) -> None:
 # Complex numbers, as pairs of vectors.
 
 
-@kernel
+@helper
 def _get(array: Floats, row: int) -> Any:
     return load(array, row), load(array, row + 1)
 
 
-@kernel
+@helper
 def _put(array: Floats, row: int, value: Any) -> None:
     store(array, row, value[0])
     store(array, row + 1, value[1])
 
 
-@kernel
+@helper
 def _set(table: Floats, row: int, value: Any) -> None:
     """As two values of one band."""
     store(table, row, value[0])
     store(table, row + table.shape[1], value[1])
 
 
-@kernel
+@helper
 def _plus(a: Any, b: Any) -> Any:
     return a[0] + b[0], a[1] + b[1]
 
 
-@kernel
+@helper
 def _scaled(a: Any, factor: Any) -> Any:
     return a[0] * factor, a[1] * factor
 
 
-@kernel
+@helper
 def _times(a: Any, b: Any) -> Any:
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
 
 
-@kernel
+@helper
 def _against(a: Any, b: Any) -> Any:
     """a times the conjugate of b, whose angle is the difference of theirs."""
     return a[0] * b[0] + a[1] * b[1], a[1] * b[0] - a[0] * b[1]
 
 
-@kernel
+@helper
 def _size(a: Any) -> Any:
     return root(a[0] * a[0] + a[1] * a[1])

@@ -20,3 +20,9 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     There is no fastmath: reordered sums would make a frame depend on its place in a packet.
     """
     return cast(Callable[P, R], njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """For what only kernels call, which compiles sooner without an entry for Python."""
+    bare = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+    return cast(Callable[P, R], bare(function))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamguard_kernels.compiler import Floats, Indices, kernel
+from streamguard_kernels.compiler import Floats, Indices, helper, kernel
 from streamguard_kernels.lanes import LANES, load, splat, split_exponent, store
 from streamguard_kernels.spectrum import Framing
 
@@ -81,7 +81,7 @@ def _log_energies(
                 row[band] = energies[band, lane]
 
 
-@kernel
+@helper
 def _log(value: Any) -> Any:
     """ln m = 2 artanh((m - 1) / (m + 1)); four terms of its series reach float32 precision."""
     mantissa, exponent = split_exponent(value)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamguard_kernels.compiler import Floats, kernel
+from streamguard_kernels.compiler import Floats, helper, kernel
 from streamguard_kernels.lanes import LANES
 from streamguard_kernels.spectrum import Framing
 
@@ -63,12 +63,12 @@ def _statistics(
         out[frame, 3], out[frame, 4] = _moments(delays, delay_squares, inner - 1)
 
 
-@kernel
+@helper
 def _wrap(angle: float) -> float:
     return angle - TURN * math.floor(angle / TURN + 0.5)
 
 
-@kernel
+@helper
 def _moments(total: float, squares: float, count: int) -> tuple[float, float]:
     mean = total / count
     return mean, math.sqrt(max(squares / count - mean * mean, 0.0))

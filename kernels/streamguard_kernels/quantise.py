@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamguard_kernels.compiler import Floats, kernel
+from streamguard_kernels.compiler import Floats, helper, kernel
 
 
 @kernel
@@ -24,7 +24,7 @@ def quantise_rows(rows: Floats, levels: NDArray[np.uint8], lines: Floats) -> Non
             levels[row, column] = np.int32((rows[row, column] - lowest) * gain + np.float32(0.5))
 
 
-@kernel
+@helper
 def _sortable(bits: np.int32) -> np.int32:
     """A float's bits as an integer that sorts as the float does, and back."""
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamguard_kernels.compiler import Floats, Indices, kernel
+from streamguard_kernels.compiler import Floats, Indices, helper, kernel
 from streamguard_kernels.lanes import LANES, gather, load, splat, store
 
 WindowName = Literal["hann", "hamming"]
@@ -87,7 +87,7 @@ def _transform(
         _untangle(data, size, twiddles)
 
 
-@kernel
+@helper
 def _radix2_pass(data: Floats, size: int) -> None:
     for first in range(0, 2 * size, 4):
         for row in range(first, first + 2):
@@ -96,13 +96,13 @@ def _radix2_pass(data: Floats, size: int) -> None:
             store(data, row + 2, a - b)
 
 
-@kernel
+@helper
 def _rotate(re: Any, im: Any, twiddles: Floats, turn: int) -> tuple[Any, Any]:
     cos, sin = splat(twiddles[2 * turn]), splat(twiddles[2 * turn + 1])
     return re * cos - im * sin, re * sin + im * cos
 
 
-@kernel
+@helper
 def _radix4_pass(data: Floats, size: int, done: int, twiddles: Floats) -> None:
     """Join each four transforms of `done` points, held in bit-reversed order, into one."""
     step = size // (2 * done)
@@ -124,7 +124,7 @@ def _radix4_pass(data: Floats, size: int, done: int, twiddles: Floats) -> None:
             store(data, d + 1, (a_im - b_im) + (c_re - d_re))
 
 
-@kernel
+@helper
 def _untangle(data: Floats, size: int, twiddles: Floats) -> None:
     """Separate the even and odd samples' spectra and join them, two mirrored bins at a time."""
     store(data, 2 * size, load(data, 0))

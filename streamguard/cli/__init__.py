@@ -1,5 +1,6 @@
 """The command line. Commands import torch only when they run, so that --help is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -52,6 +53,8 @@ def _options(
 def main() -> None:
     # NumPy's own thread pool has no work here, but would spin beside torch's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing torch makes many objects and no garbage.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="streamguard")
     except (StreamguardError, OSError) as error:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import gc
 import os
 from collections.abc import Iterable
 from enum import StrEnum
@@ -87,4 +88,6 @@ def load_detector(model: str, compute: Compute, threads: int | None) -> "Detecto
     from streamguard.detector import load
 
     limit_threads(threads)
-    return load(model, compute.value)
+    detector = load(model, compute.value)
+    gc.freeze()  # or each full collection would hold up the verdicts, and the exit
+    return detector

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from streamguard.cues import BLOCK_VALUES, GROUPS, Cues, joined_moments, window_cues
 from streamguard.models.backend import BackEnd
@@ -94,11 +95,13 @@ class Mosaic(BackEnd):
 
     def decide(self, embedding: Tensor) -> Opinion:
         replay = None if self.replay_head is None else self.replay_head(embedding)[:, 0]
-        error, divergence = self.autoencoder(embedding)
+        # Or the adversaries would be beaten by a growing embedding, and the VAE by a shrinking one.
+        shape = functional.layer_norm(embedding, embedding.shape[1:])
+        error, divergence = self.autoencoder(shape)
         auxiliary = None
         if self.training:
             # The same values, with the gradient's sign reversed.
-            mirrored = 2 * embedding.detach() - embedding
+            mirrored = 2 * shape.detach() - shape
             auxiliary = Auxiliary(
                 divergence, self.generator_head(mirrored), self.playback_head(mirrored)
             )

@@ -62,9 +62,10 @@ def read_recipe(
         raise SettingsError(
             f"no recipe {name_or_path!r}; give a YAML file or one of {', '.join(shipped)}"
         )
-    settings = read_yaml(path) | ({"start_from": start_from} if start_from else {})
+    settings = read_yaml(path)
     for override in overrides:
         _apply(settings, override)
+    settings |= {"start_from": start_from} if start_from else {}
     changes, source = settings.get("network", {}), settings.get("start_from")
     if isinstance(source, str) and isinstance(changes, dict) and "architecture" not in changes:
         settings["network"] = read_model(source).header.network.model_dump() | changes

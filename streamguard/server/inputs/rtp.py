@@ -4,7 +4,7 @@ import asyncio
 import struct
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import av
@@ -68,7 +68,12 @@ class RtpCall:
         self.call = call
         self.buffer: JitterBuffer | None = None
         self._sequence, self._timestamp = first.sequence, first.timestamp
-        self._g722 = av.CodecContext.create("g722", "r")
+
+    @cached_property
+    def _g722(self) -> av.AudioCodecContext:
+        decoder = av.CodecContext.create("g722", "r")
+        assert isinstance(decoder, av.AudioCodecContext)
+        return decoder
 
     def receive(self, rtp: Rtp, name: str | None) -> None:
         self._sequence = unwrap(rtp.sequence, self._sequence, 16)
@@ -88,7 +93,6 @@ class RtpCall:
     def _decode(self, payload: bytes, name: str) -> Samples:
         if name != "g722":
             return decode(payload, ASTERISK_FORMATS[name][0].replace("s16le", "s16be"))
-        assert isinstance(self._g722, av.AudioCodecContext)
         return np.concatenate(
             [f.to_ndarray()[0] for f in self._g722.decode(av.Packet(payload))], dtype=np.int16
         )
