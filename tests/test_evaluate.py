@@ -109,6 +109,11 @@ def test_a_wrong_score_file_is_explained(keys, row, scores, message):
         read_scored(score_file(keys.parent, "", row, scores), keys)
 
 
+def test_an_unquoted_decimal_comma_is_not_taken_for_a_whole_number(keys):
+    with pytest.raises(TrainingError, match="line 2: more cells than columns"):
+        read_scored(score_file(keys.parent, "file,score\n", "t{},1,5\n"), keys)
+
+
 def test_the_command_reports_each_attack_and_draws(keys, tmp_path):
     words = ["evaluate", "--scores", score_file(tmp_path), "--keys", keys]
     found = json.loads(command(*words, "--json", "--plot", tmp_path / "det.png").stdout)

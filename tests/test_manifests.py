@@ -105,7 +105,6 @@ def test_manifests_as_people_save_them(tmp_path, text):
         (b"path,label\na.wav,1\n", "line 2: unknown label '1'"),
         (b"path,label\ngone.wav,fake\n", r"1 of 1 clips are missing.*gone\.wav"),
         (b"a.wav,fake\n", "no header"),
-        (b"path,label\na,b.wav,fake\n", "line 2: more cells than columns"),
         ("path,label".encode("utf-16"), "not UTF-8"),
     ],
 )

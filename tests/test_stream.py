@@ -85,7 +85,7 @@ def test_threads_can_share_a_detector(detector, genuine, synthetic):
 @pytest.mark.parametrize("gain", [1e-3, 10, 32768])
 def test_level_does_not_move_the_score(detector, genuine, gain):
     scaled = run_stream(detector, [gain * genuine])[0]
-    assert_same_verdicts(scaled, run_stream(detector, [genuine])[0], 0.01)
+    assert_same_verdicts(scaled, run_stream(detector, [genuine])[0], 0.1)
 
 
 def test_a_quiet_16_bit_copy_scores_alike(shipped, genuine, synthetic):

@@ -26,10 +26,13 @@ def read_text(path: Path) -> str:
 
 
 def headed_rows(
-    path: Path, text: str, needed: Mapping[str, Sequence[str]]
+    path: Path, text: str, needed: Mapping[str, Sequence[str]], exact: bool = False
 ) -> list[tuple[int, Row]] | None:
     """The numbered rows under the first line that has one of the spellings of each needed
-    column, which is then also given under its key. None if there is no such line."""
+    column, which is then also given under its key. None if there is no such line.
+
+    With `exact` a row may have no further cells, as an unquoted decimal comma would give it.
+    """
     for delimiter in ",;\t ":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
@@ -43,7 +46,7 @@ def headed_rows(
             rows = []
             for cells in reader:
                 cells = [cell.strip() for cell in cells]
-                if any(cells[len(header) :]):
+                if exact and any(cells[len(header) :]):
                     raise csv.Error(f"more cells than columns; quote any that hold {delimiter!r}")
                 if any(cells):
                     row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))

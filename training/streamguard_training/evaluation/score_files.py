@@ -16,7 +16,7 @@ from streamguard_training.manifest import NEEDED, read_labels
 from streamguard_training.metrics import ASVSPOOF5_VERIFIER, Verifier
 from streamguard_training.tables import Row, bare_rows, headed_rows, read_text
 
-SCORE_COLUMNS = {"path": NEEDED["path"], "score": ("cm-score", "score", "spoof_score")}
+SCORE_COLUMNS = {"path": NEEDED["path"], "score": ("cm-score", "cm score", "score", "spoof_score")}
 VERIFIER_KEYS = ("target", "nontarget", "spoof")
 
 
@@ -95,7 +95,7 @@ def trial_names(paths: Sequence[str], with_folders: bool) -> list[str]:
 
 def _read_scores(path: Path) -> tuple[list[str], list[float]]:
     text = read_text(path)
-    if (rows := headed_rows(path, text, SCORE_COLUMNS)) is not None:
+    if (rows := headed_rows(path, text, SCORE_COLUMNS, exact=True)) is not None:
         sign = -1 if rows and rows[0][1].get("spoof_score") is rows[0][1]["score"] else 1
         return [row["path"] for _, row in rows], [
             sign * _number(path, n, r["score"]) for n, r in rows
@@ -110,7 +110,7 @@ def _read_scores(path: Path) -> tuple[list[str], list[float]]:
 
 
 def _number(path: Path, line: int, text: str) -> float:
-    """No score reaches the thousands, so a comma can only be a decimal one."""
+    """Nobody groups a score's digits, so a comma is a decimal one."""
     try:
         number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:

@@ -4,7 +4,7 @@ network:
   replay: true
 start_from: blockwise
 seed: 1
-steps: 2600
+steps: 2000
 batch: 48
 crop_s: 1.5
 optimiser:
@@ -12,8 +12,8 @@ optimiser:
   muon_rate: 2.0e-4
   head_rate: 7.0e-4
   warmup_share: 0.02
-validate_every: 650
-calibration_batches: 40
+validate_every: 2000
+calibration_batches: 4 # the fused model is calibrated again
 loss:
   focal_gamma: 0
   pairwise_weight: 0
