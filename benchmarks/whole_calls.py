@@ -5,7 +5,7 @@ python benchmarks/whole_calls.py CORPUS [SEED]      (the folder that `streamguar
 
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from streamguard_training.manifest import read_manifests
 from streamguard_training.recipe import read_recipe
 
 RATE = 16_000
-CALLS, CALL_S = 48, 300
+CALLS, CALL_S = 68, 300  # four from each of 17 sources
 SPLICES, AROUND_S, FAKE_S = 100, 20, 10
 
 
@@ -27,7 +27,7 @@ class Recordings:
 
     def __init__(self, corpus: Path, seed: int) -> None:
         self.rng, self._cache = np.random.default_rng(seed), ClipCache(corpus / "cache")
-        held_out = read_recipe("blockwise").held_out.split(
+        held_out = read_recipe("fused").held_out.split(
             read_manifests([corpus / "manifest.csv"])
         )[1]
         self._cache.fill(clip.path for clip in held_out)
@@ -43,8 +43,11 @@ class Recordings:
         }
         self._telephone = Augmenter(Augmentation(telephone=1), [], self._cache)
 
+    def clips(self, label: str, number: int) -> list:
+        return self._groups[label][number // 2 % len(self._groups[label])]
+
     def voice(self, label: str, number: int, seconds: float) -> np.ndarray:
-        clips = self._groups[label][number // 2 % len(self._groups[label])]
+        clips = self.clips(label, number)
         parts, index = [], self.rng.integers(len(clips))
         while sum(map(len, parts)) < seconds * RATE:
             parts.append(0.7 * self._cache.read(clips[(index + len(parts)) % len(clips)].path))
@@ -83,6 +86,8 @@ def main(corpus: Path, seed: int, path: Path) -> None:
         *(scan(recordings.call(n)) for n in range(CALLS)), strict=True
     )
     print(f"genuine calls with an alert: {sum(map(bool, alerts))} of {CALLS}")
+    sources = [recordings.clips("genuine", n)[0].repo for n in range(CALLS) if alerts[n]]
+    print(f"their sources: {dict(Counter(sources))}")
     print(f"summarised as spoof: {sum(summary.label == 'spoof' for summary in summaries)}")
     print(f"false segments an hour: {sum(map(len, segments)) / (CALLS * CALL_S / 3600):.2f}")
 

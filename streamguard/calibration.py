@@ -18,6 +18,8 @@ class Calibration(Settings):
     half_trust_s: float = Field(ge=0)  # the speech after which a score has half its full weight
     spoof_at: float = Field(gt=0)
     genuine_at: float = Field(le=0)
+    # A long call offers many chances to be wrong, so a stretch that is unlike the rest needs more.
+    stretch_margin: float = Field(default=1.75, ge=0)
     replay: tuple[float, float] | None = None  # the slope and offset of the replay logit
 
     def score(self, logit: Value, speech_s: Value) -> Value:
@@ -42,7 +44,7 @@ class Calibration(Settings):
 
 def averaged(calibrations: Sequence[Calibration]) -> Calibration:
     """For the mean of several logits, each already multiplied by its own slope."""
-    names = ("offset", "half_trust_s", "spoof_at", "genuine_at")
+    names = ("offset", "half_trust_s", "spoof_at", "genuine_at", "stretch_margin")
     means = {name: fmean(getattr(each, name) for each in calibrations) for name in names}
     slopes, offsets = ([each.replay[n] for each in calibrations if each.replay] for n in (0, 1))
     return Calibration(slope=1, replay=(fmean(slopes), fmean(offsets)) if slopes else None, **means)

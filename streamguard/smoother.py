@@ -17,8 +17,6 @@ PEAK_FREE_S = 30
 
 # In units of the score.
 HYSTERESIS = 0.75  # of `genuine`; `spoof` holds down to half its threshold
-# A long call offers many chances to be wrong, so a stretch that is unlike the rest needs more.
-STRETCH_MARGIN = 1.75
 PEAK_DISCOUNT = 0.3  # for each factor of e by which the speech is longer than PEAK_FREE_S
 CHANGE_MARGIN = 2.0  # by which windows of one voice may differ
 CHANGE_LIMIT = 6.0  # the summed excess over that margin which means another voice
@@ -111,7 +109,7 @@ class Smoother:
         self._label = judge(self._calibration, score, self._recent.speech_s, previous, margin)
         # A first impression does not count: it gives way to the full window that contains it.
         settled = self._label == "spoof" and self._whole.speech_s >= WINDOW_S
-        if settled and score >= self._calibration.spoof_at + STRETCH_MARGIN:
+        if settled and score >= self._calibration.spoof_at + self._calibration.stretch_margin:
             self._peak = max(self._peak, score)
         alert = self._label == "spoof" != previous
         self._alerts += alert
@@ -141,7 +139,7 @@ class Smoother:
 
 def stretch_margin(calibration: Calibration, whole_score: float) -> float:
     """How far beyond the spoof threshold part of a stream must be to be called a spoof."""
-    return STRETCH_MARGIN if whole_score < calibration.spoof_at else 0
+    return calibration.stretch_margin if whole_score < calibration.spoof_at else 0
 
 
 def judge(

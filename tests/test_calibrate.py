@@ -34,8 +34,15 @@ def test_calibration_recovers_a_known_likelihood_ratio():
     )
     fitted = header.calibration
     assert [fitted.score(3 * ratio + 5, 4) for ratio in (-2, 2)] == pytest.approx([-2, 2], abs=0.1)
-    assert np.mean(ratios(0)[~SPOOFED] >= fitted.spoof_at) == pytest.approx(0.01, abs=0.002)
+    assert np.mean(ratios(0)[~SPOOFED] >= fitted.spoof_at) == pytest.approx(0.005, abs=0.001)
     assert fitted.replay_score(1, 4) == pytest.approx(2, abs=0.1)
+
+
+def test_short_speech_is_discounted_as_much_as_it_deserves():
+    speech_s = np.random.default_rng(3).choice(np.float32([0.5, 1, 4]), SPOOFED.size)
+    logits = (ratios(0) * (speech_s + 1.2) / speech_s).astype(np.float32)
+    fitted = calibrated_header(BlockwiseSettings(), [Trials(logits[:, None], speech_s, SPOOFED, logits)])
+    assert fitted.calibration.half_trust_s == pytest.approx(1.2, abs=0.15)
 
 
 def test_a_fusion_weighs_each_member_by_what_it_knows():

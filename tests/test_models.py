@@ -5,6 +5,7 @@ from safetensors.torch import load_file, save_file
 
 import streamguard
 from helpers import assert_same_verdicts, packets, run_stream
+from streamguard.models.cost import multiply_adds
 from streamguard.models.store import read_model, shipped_models, write_model
 
 
@@ -63,6 +64,11 @@ def test_every_shipped_model_streams_the_same_in_any_packets(name, synthetic):
     assert (summary.replay_score is not None) == (name in ("coherence", "fused", "mosaic"))
     assert (verdicts[-1].reconstruction_error is not None) == (name == "mosaic")
     assert shipped_models()[name].stat().st_size <= 30e6
+
+
+def test_the_shipped_back_ends_share_the_default_models_encoders():
+    alone = [multiply_adds(read_model(name).network) for name in ("default", "mosaic")]
+    assert multiply_adds(read_model("default+mosaic").network) < 0.6 * sum(alone)
 
 
 def test_joined_models_give_the_mean_of_their_scores(synthetic):

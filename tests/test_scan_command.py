@@ -55,7 +55,15 @@ def wait_for_results(process, path, count=8):
 def test_json_has_the_documented_fields(folder):
     result = command("scan", SYNTHETIC, "--json")
     events = {event["type"]: event for event in parse(result.stdout)}
-    common = {"type", "source", "channel", "replay_score", "label", "spoof_score", "spoof_probability"}
+    common = {
+        "type",
+        "source",
+        "channel",
+        "replay_score",
+        "label",
+        "spoof_score",
+        "spoof_probability",
+    }
     for kind in ("verdict", "alert", "segment"):
         assert events[kind].keys() == common | {"start_s", "end_s"}
     assert events["summary"].keys() == common | {

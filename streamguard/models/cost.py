@@ -6,6 +6,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from streamguard.blocks import BlockCutter
+from streamguard.models.inference import without_repeats
 from streamguard.models.network import Inputs, Network, window_table
 from streamguard.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
 
@@ -17,5 +18,5 @@ def multiply_adds(network: Network) -> int:
     for values in inputs.values():
         values.requires_grad_()
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        network.eval()(inputs, window_table([[0] * WINDOW_BLOCKS]))
+        without_repeats(network)(inputs, window_table([[0] * WINDOW_BLOCKS]))
     return round(int(counter.get_total_flops()) / 2 / BLOCK_S)

@@ -7,9 +7,7 @@ import torch
 
 from streamguard.errors import ModelError
 from streamguard.models import int8
-from streamguard.models.encoders import HubEncoder
 from streamguard.models.network import Network, Trunk
-from streamguard.models.pooled import Pooled
 
 PRECISION = "STREAMGUARD_PRECISION"
 
@@ -19,18 +17,22 @@ def prepare(network: Network, device: torch.device) -> Network:
     precision = os.environ.get(PRECISION, "auto")
     if precision not in ("auto", "fp32"):
         raise ModelError(f"{PRECISION} is {precision!r}; use auto or fp32")
-    shared_weights = {id(weight): weight for weight in network.parameters()}
-    ready = copy.deepcopy(network, shared_weights if device.type == "cpu" else None).eval()
-    _find_twins([module for module in ready.modules() if isinstance(module, Pooled | HubEncoder)])
-    if precision == "auto" and device.type == "cpu" and int8.available():
+    ready = without_repeats(network)
+    if device.type != "cpu":
+        return copy.deepcopy(ready).to(device)
+    if precision == "auto" and int8.available():
         int8.quantise(ready)
-    return ready.to(device)
+    return ready
 
 
-def _find_twins(trunks: list[Pooled | HubEncoder]) -> None:
+def without_repeats(network: Network) -> Network:
+    """A copy with the same weights in memory, in which equal encoders run once."""
+    ready = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()}).eval()
+    trunks = [module for module in ready.modules() if isinstance(module, Trunk)]
     for index, trunk in enumerate(trunks):
         if twin := next((other for other in trunks[:index] if _same(trunk, other)), None):
-            trunk.shared_as = twin.shared_as = twin.shared_as or object()
+            trunk.shared_as = twin.shared_as = twin.shared_as or index
+    return ready
 
 
 def _same(one: Trunk, other: Trunk) -> bool:

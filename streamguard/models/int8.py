@@ -75,7 +75,7 @@ class Int8Linear(nn.Module):
         levels, steps = _levels(weight)
         packed = torch.ops.onednn.qlinear_prepack(levels.round_().to(torch.int8), None)
         zeros = torch.zeros(len(weight), dtype=torch.long)
-        self._arguments = (
+        self._arguments: tuple[object, ...] = (
             1.0,
             0,
             packed,

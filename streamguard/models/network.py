@@ -23,7 +23,7 @@ class Inputs(dict[Feature, Tensor]):
 
     def __init__(self, values: Mapping[Feature, Tensor]) -> None:
         super().__init__(values)
-        self.shared_states: dict[object, list[Tensor]] = {}
+        self.shared_states: dict[int, list[Tensor]] = {}
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> "Inputs":
@@ -90,7 +90,7 @@ class Trunk(nn.Module):
     """Layers of which a fusion may hold several copies, and should run only one."""
 
     features: tuple[Feature, ...]
-    shared_as: object = None  # the same for all the copies
+    shared_as: int | None = None  # the same number for all the copies
 
     @abstractmethod
     def hidden_states(self, inputs: Inputs) -> list[Tensor]:

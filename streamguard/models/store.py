@@ -18,7 +18,7 @@ from streamguard.settings import Settings
 
 FORMAT_VERSION = "1"
 FOLDER = Path(__file__).parents[1] / "weights"
-DEFAULT = "blockwise"
+DEFAULT = "fused"
 
 
 class Header(Settings):
@@ -40,6 +40,7 @@ def shipped_models() -> dict[str, Path]:
 
 def round_as_stored(network: Network) -> None:
     """Give a trained network's weights the values that they will have in use."""
+    network.load_state_dict(_stored(network))  # first, so that a second rounding changes nothing
     int8.round_weights(network)
     network.load_state_dict(_stored(network))
 

@@ -12,9 +12,10 @@ from streamguard.models.fusion import FusionSettings
 from streamguard.models.store import Header
 from streamguard_training.trials import Trials
 
-FALSE_ALARM_SHARE = 0.01  # of genuine windows, on the worst channel
+FALSE_ALARM_SHARE = 0.005  # of genuine windows, on the worst channel
 MISS_SHARE = 0.05  # of spoofed windows, on all channels together
 LOWEST_SPOOF_THRESHOLD = 2.0  # odds of 7 to 1, however few held-out clips there are
+STRETCH_MARGIN = 1.0  # found on five-minute calls joined from held-out clips
 HIGHEST_SCALE = 20.0
 
 
@@ -27,7 +28,7 @@ class Fit(NamedTuple):
         unchecked = Calibration.model_construct(
             slope=1, offset=self.offset, half_trust_s=self.half_trust_s
         )
-        return unchecked.score(trials.logits @ self.weights, trials.speech_s)
+        return unchecked.score(trials.logits @ self.weights, trials.speech_s.astype(float))
 
 
 def calibrated_header(
@@ -51,6 +52,7 @@ def calibrated_header(
         half_trust_s=fit.half_trust_s,
         spoof_at=max(LOWEST_SPOOF_THRESHOLD, *alarms),
         genuine_at=min(0, np.quantile(scores[spoofed], MISS_SHARE)),
+        stretch_margin=STRETCH_MARGIN,
         replay=replay,
     )
     flagged, cleared = scores >= calibration.spoof_at, scores <= calibration.genuine_at

@@ -20,7 +20,10 @@ SPELLINGS = {
 }
 LABELS = {spelling: label for label, spellings in SPELLINGS.items() for spelling in spellings}
 COLUMNS = ("path", "label", "repo", "system", "speaker")
-NEEDED = {"path": ("path", "file", "filename", "file_name", "file name"), "label": ("label", "cm-label")}
+NEEDED = {
+    "path": ("path", "file", "filename", "file_name", "file name"),
+    "label": ("label", "cm-label"),
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from streamguard_training.manifest import NEEDED, read_labels
 from streamguard_training.metrics import ASVSPOOF5_VERIFIER, Verifier
 from streamguard_training.tables import Row, bare_rows, headed_rows, read_text
 
-SCORE_COLUMNS = {"path": NEEDED["path"], "score": ("cm-score", "cm score", "score", "spoof_score")}
+SCORE_COLUMNS = {"path": NEEDED["path"], "score": ("spoof_score", "cm-score", "cm score", "score")}
 VERIFIER_KEYS = ("target", "nontarget", "spoof")
 
 
@@ -96,7 +96,7 @@ def trial_names(paths: Sequence[str], with_folders: bool) -> list[str]:
 def _read_scores(path: Path) -> tuple[list[str], list[float]]:
     text = read_text(path)
     if (rows := headed_rows(path, text, SCORE_COLUMNS, exact=True)) is not None:
-        sign = -1 if rows and rows[0][1].get("spoof_score") is rows[0][1]["score"] else 1
+        sign = -1 if rows and "spoof_score" in rows[0][1] else 1
         return [row["path"] for _, row in rows], [
             sign * _number(path, n, r["score"]) for n, r in rows
         ]

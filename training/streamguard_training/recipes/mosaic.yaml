@@ -10,17 +10,17 @@ network:
     layers: 4
 start_from: fused
 seed: 42
-steps: 1000
+steps: 600
 batch: 64
 crop_s: 1.5
-cached_batches: 200
+cached_batches: 150
 optimiser:
   learning_rate: 3.0e-4
   weight_decay: 1.0e-4
 loss:
   pairwise_weight: 0
-validate_every: 500
-validation_batches: 16
+validate_every: 600
+validation_batches: 12
 calibration_batches: 8
 playback: 0.08
 augmentation:

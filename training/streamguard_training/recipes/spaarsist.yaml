@@ -8,18 +8,18 @@ network:
       - {architecture: coherence, replay: true}
 start_from: fused
 seed: 3
-steps: 500
+steps: 450
 batch: 32
 crop_s: 2
-cached_batches: 500
+cached_batches: 451
 optimiser:
   learning_rate: 1.0e-3
 loss:
   focal_gamma: 0
   pairwise_weight: 0
-validate_every: 250
+validate_every: 450
 validation_batches: 24
-calibration_batches: 20
+calibration_batches: 16
 playback: 0.08
 augmentation:
   speed: 0.15
