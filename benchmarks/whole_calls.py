@@ -27,9 +27,7 @@ class Recordings:
 
     def __init__(self, corpus: Path, seed: int) -> None:
         self.rng, self._cache = np.random.default_rng(seed), ClipCache(corpus / "cache")
-        held_out = read_recipe("fused").held_out.split(
-            read_manifests([corpus / "manifest.csv"])
-        )[1]
+        held_out = read_recipe("fused").held_out.split(read_manifests([corpus / "manifest.csv"]))[1]
         self._cache.fill(clip.path for clip in held_out)
         groups = defaultdict(list)
         for clip in sorted(held_out, key=lambda clip: (clip.speaker, clip.system)):

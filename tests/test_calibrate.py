@@ -41,7 +41,9 @@ def test_calibration_recovers_a_known_likelihood_ratio():
 def test_short_speech_is_discounted_as_much_as_it_deserves():
     speech_s = np.random.default_rng(3).choice(np.float32([0.5, 1, 4]), SPOOFED.size)
     logits = (ratios(0) * (speech_s + 1.2) / speech_s).astype(np.float32)
-    fitted = calibrated_header(BlockwiseSettings(), [Trials(logits[:, None], speech_s, SPOOFED, logits)])
+    fitted = calibrated_header(
+        BlockwiseSettings(), [Trials(logits[:, None], speech_s, SPOOFED, logits)]
+    )
     assert fitted.calibration.half_trust_s == pytest.approx(1.2, abs=0.15)
 
 

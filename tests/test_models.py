@@ -9,10 +9,6 @@ from streamguard.models.cost import multiply_adds
 from streamguard.models.store import read_model, shipped_models, write_model
 
 
-def test_the_shipped_tfparn_has_the_published_size():
-    assert sum(weight.numel() for weight in read_model("tfparn").network.parameters()) == 4_846_275
-
-
 @pytest.mark.parametrize("name", shipped_models())
 def test_a_model_survives_saving(tmp_path, name):
     model = read_model(name)

@@ -4,6 +4,7 @@ import torch
 
 from helpers import inputs_of
 from streamguard.cues import BLOCK_VALUES, GROUPS, Cues, joined_moments, voice_quality, window_cues
+from streamguard.features import PhaseCoherence
 from streamguard.models import int8
 from streamguard.models.blockwise import BlockwiseSettings
 from streamguard.models.coherence import CoherenceSettings
@@ -23,7 +24,8 @@ VARIANTS = MosaicSettings.model_fields["variant"].annotation.__args__
 EVERY = [
     *SMALL,
     TfparnSettings(layers=1),
-    TfparnSettings(layers=1, pooling="mean"),
+    TfparnSettings(layers=1, pooling="mean", phase=PhaseCoherence()),
+    CoherenceSettings(width=16, spectrum=SMALL[0].features, dilation=3, layers=4),
     FusionSettings(members=SMALL, weights=(0.5, 2)),
     *(MosaicSettings(encoder=ENCODER, variant=variant) for variant in VARIANTS),
     SpaarsistSettings(encoder=ENCODER),
@@ -57,6 +59,10 @@ def test_pooling_by_block_equals_pooling_over_all_frames(genuine):
     torch.testing.assert_close(logits, network.head(pooled))
 
 
+def test_tfparn_has_the_published_size():
+    assert sum(weight.numel() for weight in TfparnSettings().build().parameters()) == 4_846_275
+
+
 def test_the_aasist_back_end_has_the_published_size():
     def size(**switches):
         graph = Aasist(1024, SpaarsistSettings(encoder=ENCODER, **switches))
@@ -75,7 +81,7 @@ def test_the_inference_ratio_changes_without_retraining(genuine):
 
 def test_multiply_adds_match_a_count_by_hand():
     layer = 4 * 256**2 + 2 * 256 * 1024 + 2 * 400 * 256
-    window = 400 * (160 * 256 + layer + 256 * 128 + 128) + 256 * 128 + 128 * 2
+    window = 50 * 160 * 256 + 400 * (layer + 256 * 128 + 128) + 256 * 128 + 128 * 2
     assert multiply_adds(built(TfparnSettings(layers=1))) == 2 * window
 
 

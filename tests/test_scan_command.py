@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 import shutil
 import signal
@@ -189,6 +190,16 @@ def test_a_killed_run_resumes_with_none_lost_or_doubled(archive, archive_events,
         path.write_text(path.read_text() + '{"half a li')
     assert command(*words, "--resume", "--jobs", 2).returncode == 0
     assert_same_events(output.read_text(), archive_events)
+
+
+def test_a_scan_by_an_earlier_default_model_resumes(folder, monkeypatch):
+    monkeypatch.delenv("STREAMGUARD_MODEL")
+    settings = {"model": "blockwise 4f18d605c852", "format": "Csv", "selection": "((), 0, inf)"}
+    (folder / "out.csv").touch()
+    (folder / "out.csv.progress").write_text(json.dumps({"format": 1, "settings": settings}) + "\n")
+    assert command("scan", "real.flac", "--output", "out.csv", "--resume").returncode == 0
+    fresh = command("scan", "real.flac", "--format", "csv", "--model", "blockwise").stdout
+    assert (folder / "out.csv").read_text("utf-8") == fresh
 
 
 def test_resuming_refuses_other_settings_edits_and_a_second_writer(tmp_path):

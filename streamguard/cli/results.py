@@ -12,10 +12,11 @@ from streamguard.cli.options import check_outputs
 from streamguard.detector import Detector
 from streamguard.errors import StreamguardError
 from streamguard.events import Event
+from streamguard.models.store import shipped_models
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.formats import Format
 from streamguard.recordings.jobs import size_of
-from streamguard.recordings.journal import ResultsFile
+from streamguard.recordings.journal import ResultsFile, settings_of
 from streamguard.recordings.report import Report, pages_of
 from streamguard.recordings.scan import Scan, Selection
 from streamguard.results import Verdict
@@ -30,6 +31,12 @@ def refuse_to_overwrite(
     for path in paths:
         if path.is_file() and any(size_of(source) and path.samefile(source) for source in sources):
             raise StreamguardError(f"{path} is one of the recordings; choose another name")
+
+
+def model_to_resume(output: Path) -> str:
+    """The shipped model that a scan began with, since the default may have changed."""
+    name = str(settings_of(output).get("model")).rpartition(" ")[0]
+    return name if name in shipped_models() else "default"
 
 
 class Results:

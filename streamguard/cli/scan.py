@@ -107,7 +107,7 @@ def scan(
 
     from streamguard.audio.folders import find_all
     from streamguard.audio.source import RawSource
-    from streamguard.cli.results import Results, refuse_to_overwrite
+    from streamguard.cli.results import Results, model_to_resume, refuse_to_overwrite
     from streamguard.models.store import from_anywhere
     from streamguard.recordings import jobs as work
     from streamguard.recordings.findings import Findings
@@ -116,6 +116,8 @@ def scan(
     sources, problems = find_all(paths)
     resuming = resume and output is not None and output.exists()
     refuse_to_overwrite(output, report, sources, allowed=overwrite or resuming)
+    if resuming and output and model == "default":
+        model = model_to_resume(output)
     detector = options.load_detector(model, compute, threads)
     selection = Selection("mix" if mix else tuple(channel or ()), start, end)
     to_terminal = not output and sys.stdout.isatty()

@@ -7,7 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from streamguard.features import BLOCK_FRAMES, LogMel
+from streamguard.features import BLOCK_FRAMES, LogMel, PhaseCoherence
+from streamguard.models.coherence import audible_phase, phase_width
 from streamguard.models.network import (
     Inputs,
     Network,
@@ -27,6 +28,7 @@ WINDOW_FRAMES = WINDOW_BLOCKS * BLOCK_FRAMES
 class TfparnSettings(Settings):
     architecture: Literal["tfparn"] = "tfparn"
     features: LogMel = LogMel(n_fft=1024, length=1024, window="hamming", bands=160)
+    phase: PhaseCoherence | None = None  # not in the paper: a second input, through an adapter
     layers: int = Field(default=6, ge=1, le=48)
     dropout: float = Field(default=0.3, ge=0, lt=1)
     pooling: Literal["attention", "mean"] = "attention"
@@ -38,15 +40,15 @@ class TfparnSettings(Settings):
 
 
 class Tfparn(Network):
-    """Every frame attends to the whole window, so all the work is in `classify`."""
+    """Every frame attends to the whole window, so nearly all the work is in `classify`."""
 
     classifies_cheaply = False
     positions: Tensor
 
     def __init__(self, settings: TfparnSettings) -> None:
         super().__init__()
-        self._mel = settings.features
-        self.features = (self._mel,)
+        self._mel, self._phase = settings.features, settings.phase
+        self.features = (self._mel, self._phase) if self._phase else (self._mel,)
         self.training_frames = settings.training_frames
         self.norm = nn.LayerNorm(self._mel.bands)
         self.projection = nn.Linear(self._mel.bands, WIDTH)
@@ -54,13 +56,18 @@ class Tfparn(Network):
         self.layers = nn.Sequential(*(_layer(settings.dropout) for _ in range(settings.layers)))
         self.attention = attention_scorer(WIDTH) if settings.pooling == "attention" else None
         self.head = classifier(WIDTH, settings.dropout)
+        self.adapter = _adapter(phase_width(self._phase)) if self._phase else nn.Identity()
         # Start from differences between bands, or spectral tilt drowns the fine structure.
         with torch.no_grad():
             weight = self.projection.weight
             weight += 6 * (weight - weight.roll(1, dims=1))
 
     def encode(self, inputs: Inputs) -> Tensor:
-        return below_peak(inputs[self._mel], self._mel.range_db).flatten(1)
+        frames = self.projection(self.norm(below_peak(inputs[self._mel], self._mel.range_db)))
+        if self._phase:
+            phase = audible_phase(inputs, self._phase)
+            frames = frames + self.adapter(phase.flatten(0, 1)).view(frames.shape)
+        return frames.flatten(1)
 
     def classify(self, encoded: Tensor, windows: Tensor) -> Opinion:
         frames, shares = self.attend(encoded, windows)
@@ -73,9 +80,21 @@ class Tfparn(Network):
         if self.training:
             kept = torch.randperm(WINDOW_FRAMES, device=frames.device)[: self.training_frames]
             frames, positions = frames[:, kept], positions[kept]
-        frames = self.layers(self.projection(self.norm(frames)) + positions)
+        frames = self.layers(frames + positions)
         scores = 0 * frames[..., :1] if self.attention is None else self.attention(frames)
         return frames, scores.softmax(dim=1)
+
+    def in_head(self, name: str) -> bool:
+        return super().in_head(name) or name.startswith("adapter.")
+
+
+def _adapter(values: int) -> nn.Module:
+    return nn.Sequential(
+        nn.BatchNorm1d(values, affine=False),
+        nn.Linear(values, WIDTH),
+        nn.ReLU(),
+        nn.Linear(WIDTH, WIDTH),
+    )
 
 
 def _layer(dropout: float) -> nn.Module:

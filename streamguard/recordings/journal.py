@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,7 +24,7 @@ class ResultsFile:
         self.finished: dict[str, list[Event]] = {}
         self.length = self._checksum = 0
         self._path = path
-        self._journal_path = path.with_name(f"{path.name}.progress")
+        self._journal_path = _journal_of(path)
         self._lock = FileLock(path.with_name(f".{path.name}.lock"))
         try:
             self._lock.acquire(blocking=False)
@@ -82,6 +83,17 @@ class ResultsFile:
             raise StreamguardError(
                 f"{self._journal_path} is missing or damaged; {remedy}"
             ) from error
+
+
+def settings_of(path: Path) -> dict[str, Any]:
+    """Those that the results in `path` were begun with. Damage is reported on resuming."""
+    with suppress(OSError, ValueError, KeyError, TypeError), _journal_of(path).open("rb") as file:
+        return dict(json.loads(file.readline())["settings"])
+    return {}
+
+
+def _journal_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.progress")
 
 
 def _line(value: dict[str, Any]) -> bytes:

@@ -14,8 +14,10 @@ from streamguard.gate import GateState, SpeechGate
 from streamguard.models.backend import BackEnd
 from streamguard.models.network import GENUINE, SPOOF, Inputs, Network, Opinion, window_table
 from streamguard.timing import BLOCK_SAMPLES, SAMPLE_RATE
+from streamguard_training import imitations
 from streamguard_training.augment import Augmenter
 from streamguard_training.cache import ClipCache
+from streamguard_training.codecs import Samples
 from streamguard_training.manifest import Clip
 from streamguard_training.playback import GRADES
 from streamguard_training.recipe import Recipe
@@ -23,6 +25,7 @@ from streamguard_training.sampling import draw_weights
 from streamguard_training.targets import UNKNOWN, Targets, generator_classes, recorded_playback
 
 ATTEMPTS = 20
+IMITATED_SAMPLES = 6 * SAMPLE_RATE
 TAIL_CHANCE = 0.25  # of a crop that ends within a block, as streams do
 
 
@@ -91,11 +94,22 @@ class Batches(torch.utils.data.Dataset[Batch]):
         length = round(self._recipe.crop_s * SAMPLE_RATE)
         # Longer at first, so that a change of speed still fills the crop.
         crop, grade = self._cache.crop(clip.path, length * 11 // 10, rng), recorded_playback(clip)
+        genuine, share = clip.label == "genuine", self._recipe.imitations
+        if genuine and share and rng.random() < share and crop.size >= imitations.SHORTEST:
+            crop, genuine = self._imitate(clip, crop, rng), False
         if rng.random() < self._recipe.playback:
             crop = self._augmenter.play_back(crop, grade := int(rng.integers(len(GRADES))), rng)
         crop = self._augmenter(crop, rng)
         length -= int(rng.integers(BLOCK_SAMPLES // 2)) if rng.random() < TAIL_CHANCE else 0
         blocks = BlockCutter(self._features).push(crop[-length:], last=True)
-        if clip.label == "genuine":
+        if genuine:
             return blocks, [GENUINE, grade, UNKNOWN]
         return blocks, [SPOOF, grade, self._generators.get(clip.system, UNKNOWN)]
+
+    def _imitate(self, clip: Clip, crop: Samples, rng: np.random.Generator) -> Samples:
+        if rng.random() < 0.5:
+            units = self._cache.crop(clip.path, IMITATED_SAMPLES, rng)
+            return imitations.concatenated(units, rng)[-crop.size :]
+        target = self._clips[rng.integers(len(self._clips))]
+        voice = np.resize(self._cache.crop(target.path, IMITATED_SAMPLES, rng), IMITATED_SAMPLES)
+        return imitations.converted(crop, voice, rng)

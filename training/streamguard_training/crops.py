@@ -18,7 +18,7 @@ from streamguard_training.manifest import Clip
 from streamguard_training.recipe import Recipe
 
 CALIBRATION_CROPS_S = (4.0, 2.0, 4.0, 1.0)
-DECIDE_A_BATCH = {"seed", "batch", "crop_s", "augmentation", "playback"}
+DECIDE_A_BATCH = {"seed", "batch", "crop_s", "augmentation", "playback", "imitations"}
 
 
 class Crops:
@@ -48,6 +48,7 @@ class Crops:
     def for_calibration(
         self, speech: Sequence[Clip], count: int, **changes: Any
     ) -> Iterator[Batch]:
+        changes |= {"imitations": 0}
         sources = [self.source(speech, crop_s=crop_s, **changes) for crop_s in CALIBRATION_CROPS_S]
         return (sources[n % len(sources)][n] for n in range(count))
 

@@ -36,6 +36,7 @@ class Recipe(Settings):
     loss: Loss = Loss()
     augmentation: Augmentation = Augmentation()
     playback: float = Field(default=0, ge=0, lt=1)  # the share of crops played from a loudspeaker
+    imitations: float = Field(default=0, ge=0, lt=1)  # the share of genuine crops made into fakes
     held_out: HeldOut = HeldOut()
     checkpoint_every: int = Field(default=100, ge=1)
     validate_every: int = Field(default=1000, ge=1)

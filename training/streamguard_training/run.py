@@ -40,7 +40,7 @@ def train(
     with joined(compute) as team:
         if recipe.cached_batches and team.device.type != "cpu":
             workers = 0  # they cannot reach the encoder
-        sources = crops.source(training), crops.source(held_out)
+        sources = crops.source(training), crops.source(held_out, imitations=0)
         checkpoint = out / "checkpoint.safetensors"
         fit(recipe, network.to(team.device), *sources, checkpoint, team, teacher, workers)
     path = out / "model.safetensors"
