@@ -1,23 +1,29 @@
-# The phase network, from scratch: an hour on one core.
+# The phase network, from scratch: an hour on two cores with bf16.
 network:
   architecture: coherence
+  spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
+  width: 320
+  layers: 4
+  dilation: 2
   replay: true
-seed: 2
-steps: 4000
+seed: 4
+steps: 11000
 batch: 64
 crop_s: 1.5
+precision: bf16
 optimiser:
   learning_rate: 2.0e-3
-  muon_rate: 3.0e-3
+  muon_rate: 2.0e-3
   head_rate: 1.0e-3
   warmup_share: 0.01
-  weight_decay: 0.05
-validate_every: 500
-calibration_batches: 40
+  weight_decay: 0.15
+validate_every: 1000
+calibration_batches: 32
 loss:
   focal_gamma: 0
   pairwise_weight: 0
 playback: 0.08
+imitations: 0.1
 augmentation:
   speed: 0.15
   room: 0.15

@@ -1,5 +1,5 @@
 # The default model: nothing is trained, and the members' weights and the thresholds are fitted.
-# Give the members with --from, as blockwise-2/model.safetensors+coherence/model.safetensors.
+# Give the members with --from, as blockwise-3/model.safetensors+coherence/model.safetensors.
 start_from: fused
 steps: 0
 batch: 48

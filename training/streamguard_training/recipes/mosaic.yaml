@@ -6,8 +6,13 @@ network:
     source: own
     members:
       - {architecture: blockwise, replay: true}
-      - {architecture: coherence, replay: true}
-    layers: 4
+      - architecture: coherence
+        spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
+        width: 320
+        layers: 4
+        dilation: 2
+        replay: true
+    layers: 5
 start_from: fused
 seed: 42
 steps: 600
@@ -20,9 +25,10 @@ optimiser:
 loss:
   pairwise_weight: 0
 validate_every: 600
-validation_batches: 12
-calibration_batches: 8
+validation_batches: 2
+calibration_batches: 12
 playback: 0.08
+imitations: 0.1
 augmentation:
   speed: 0.15
   room: 0.15

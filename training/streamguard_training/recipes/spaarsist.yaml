@@ -5,12 +5,18 @@ network:
     source: own
     members:
       - {architecture: blockwise, replay: true}
-      - {architecture: coherence, replay: true}
+      - architecture: coherence
+        spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
+        width: 320
+        layers: 4
+        dilation: 2
+        replay: true
 start_from: fused
 seed: 3
 steps: 450
 batch: 32
 crop_s: 2
+precision: bf16
 cached_batches: 451
 optimiser:
   learning_rate: 1.0e-3
@@ -18,9 +24,10 @@ loss:
   focal_gamma: 0
   pairwise_weight: 0
 validate_every: 450
-validation_batches: 24
-calibration_batches: 16
+validation_batches: 4
+calibration_batches: 24
 playback: 0.08
+imitations: 0.1
 augmentation:
   speed: 0.15
   room: 0.15

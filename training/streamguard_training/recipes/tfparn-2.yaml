@@ -1,21 +1,23 @@
-# The second stage of tfparn, taught by the default model. Give the first with --from.
+# The second stage of tfparn, which adds the phase adapter and a teacher. Give the first with --from.
 network:
   architecture: tfparn
+  phase: {}
   dropout: 0
-  training_frames: 32
+  training_frames: 48
 start_from: tfparn
-teacher: fused
+teacher: coherence
 seed: 1
-steps: 600
+steps: 1400
 batch: 48
 crop_s: 1.5
+precision: bf16
 optimiser:
   learning_rate: 2.0e-4
   muon_rate: 5.0e-4
-  head_rate: 5.0e-4
-validate_every: 600
-validation_batches: 2
-calibration_batches: 8
+  head_rate: 1.0e-3
+validate_every: 700
+validation_batches: 4
+calibration_batches: 12
 loss:
   teacher_weight: 2
 augmentation:

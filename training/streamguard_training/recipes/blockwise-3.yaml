@@ -1,24 +1,20 @@
-# The phase network, wider and with a spectrum too, from scratch: an hour on two cores with bf16.
+# The third stage of blockwise, with imitated fakes. Give the second with --from.
 network:
-  architecture: coherence
-  spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
-  width: 320
-  layers: 4
-  dilation: 2
+  architecture: blockwise
   replay: true
-seed: 4
-steps: 11000
+start_from: blockwise
+seed: 5
+steps: 2000
 batch: 64
 crop_s: 1.5
 precision: bf16
 optimiser:
-  learning_rate: 2.0e-3
-  muon_rate: 2.0e-3
-  head_rate: 1.0e-3
-  warmup_share: 0.01
-  weight_decay: 0.15
-validate_every: 1000
-calibration_batches: 8
+  learning_rate: 5.0e-5
+  muon_rate: 2.0e-4
+  head_rate: 7.0e-4
+  warmup_share: 0.02
+validate_every: 2000
+calibration_batches: 4 # the fused model is calibrated again
 loss:
   focal_gamma: 0
   pairwise_weight: 0
