@@ -13,11 +13,11 @@ from streamguard_training.manifest import read_manifests
 
 # Per cent. The false alarms are a promise; the rest lie a little beyond what was measured.
 LIMITS = {
-    "eer": (0, 100),
+    "eer": (0, 9.5),
     "genuine_flagged": (0, 2),
-    "genuine_cleared": (0, 100),
-    "spoof_flagged": (0, 100),
-    "spoof_cleared": (0, 100),
+    "genuine_cleared": (81, 100),
+    "spoof_flagged": (65, 100),
+    "spoof_cleared": (0, 5),
 }
 
 clips = [

@@ -29,7 +29,7 @@ def costs(folder: Path) -> Iterator[tuple[str, float]]:
     for seconds in (4, 40):
         soundfile.write(path := folder / "explained.wav", speech(seconds, 16_000), 16_000)
         yield f"explain, {seconds} s", cpu_seconds(partial(explainer.recording, path), 1) / seconds
-    for name in ("coherence", "blockwise-2", "tfparn", "mosaic", "spaarsist"):
+    for name in ("coherence", "blockwise-2", "tfparn-2", "mosaic", "spaarsist"):
         recipe = read_recipe(name, ["batch=16", "teacher=null"])
         network = initial_network(recipe).train()
         batches = Crops(recipe, network, clips, folder / "cache").source(clips)

@@ -15,7 +15,7 @@ from streamguard.models.network import Inputs, Network, window_table
 from streamguard.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
 
 # Larger batches gain no speed on a CPU, and these bound the memory.
-BLOCKS_PER_BATCH = 32
+BLOCKS_PER_BATCH = 16
 WINDOWS_PER_BATCH = 8
 
 

@@ -81,6 +81,7 @@ def test_silence_cannot_be_explained(tmp_path):
 def test_an_unfaithful_map_is_called_that():
     one, other = np.random.default_rng(0).random((2, 13))
     assert rank_correlation(one, other) == pytest.approx(spearmanr(one, other).statistic)
-    assert "is faithful" in in_words(faithfulness([0.8, 0.7, 0.9, None]))
+    assert "is faithful" in in_words(faithfulness([0.8, 0.7, 0.9, None] * 2))
+    assert "too little speech" in in_words(faithfulness([0.8, 0.7, 0.9, None]))
     assert "is not faithful" in in_words(faithfulness([1, 1, 0.9, -0.6]))
     assert stability(np.random.default_rng(0).random((50, 6, 7))) < 0.8

@@ -1,8 +1,12 @@
 """Recordings as people really have them, written by an independent encoder."""
 
 import csv
+import gc
 import socket
 import subprocess
+import sys
+import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ import soundfile
 import streamguard
 from helpers import GENUINE, ROOT, assert_same_verdicts, require, run_stream
 from streamguard.audio.files import AudioFile
+from streamguard.recordings.scan import scan_together
 
 FORMATS = ROOT.parent / "shared/formats"
 
@@ -196,3 +201,17 @@ if samples := public_samples():  # they are not ours to ship, so only some machi
         )
         assert audio.shape[1] / file.sample_rate == seconds
         assert file.damage is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_a_finished_scan_leaves_nothing_large_to_the_garbage_collector(detector):
+    def scanned():
+        list(scan_together([scan := detector.scan(GENUINE)]))
+        return weakref.ref(scan), set(Path("/proc/self/task").iterdir())
+
+    gc.disable()
+    try:
+        (_, before), (scan, after) = scanned(), scanned()
+        assert scan() is None and after <= before
+    finally:
+        gc.enable()

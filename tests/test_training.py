@@ -125,7 +125,7 @@ def test_a_frozen_encoder_runs_once_for_each_cached_batch(manifest, tmp_path):
         written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*")})
     assert written[0] and written[0] == written[1]
     ours, theirs = model.network.encoder.members[1], read_model("default").network.members[1]
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=2e-3, atol=1e-6)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
 
 
 def test_a_model_of_another_shape_cannot_be_started_from(manifest, tmp_path):

@@ -48,6 +48,7 @@ class AudioFile:
         self.damage: str | None = None
         self._piece = round(self.sample_rate * (FILE_PIECE_S if self._repeatable else PIPE_PIECE_S))
         self._position_s = self._undecoded_s = 0.0
+        self._queue = av.AudioFifo()
 
     def reopened(self) -> "AudioFile | None":
         return AudioFile(self._path, self._content) if self._repeatable else None
@@ -66,8 +67,9 @@ class AudioFile:
                 if gap_s or form != current:
                     yield from self._converted(converter, None)
                     yield from self._lose(gap_s)
-                    form = current
-                    converter = av.AudioResampler("flt", layout, self.sample_rate, self._piece)
+                    form, self._queue = current, av.AudioFifo()
+                    # Only the garbage collector frees it, so it must hold no threads or pieces.
+                    converter = av.AudioResampler("flt", layout, self.sample_rate, threads=1)
                 length_s = frame.samples / frame.sample_rate
                 next_s = None if frame.time is None else frame.time + length_s
                 self._position_s += length_s
@@ -83,7 +85,11 @@ class AudioFile:
     def _converted(
         self, converter: av.AudioResampler, frame: av.AudioFrame | None
     ) -> Iterator[Piece]:
-        for part in converter.resample(frame):
+        """Whole pieces, and without a frame also the rest."""
+        for converted in converter.resample(frame):
+            converted.pts = None  # or the queue would refuse a jump in time
+            self._queue.write(converted)
+        while part := self._queue.read(self._piece, partial=frame is None):
             yield Piece(np.asarray(part.to_ndarray(), np.float32).reshape(-1, self.channels).T)
 
     def _lose(self, seconds: float) -> Iterator[Piece]:

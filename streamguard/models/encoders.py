@@ -49,7 +49,7 @@ class OwnEncoder(Encoder):
     def __init__(self, settings: OwnEncoderSettings) -> None:
         super().__init__()
         self._members = [member.build() for member in settings.members]
-        self.members = nn.ModuleList(self._members).requires_grad_(False)
+        self.members = nn.ModuleList(self._members).requires_grad_(False).eval()
         self.features = tuple({f: None for member in self._members for f in member.features})
         self.width = sum(member.width for member in self._members)
         self._depth = settings.layers

@@ -56,9 +56,10 @@ class Scan(Iterator[Verdict]):
         self._selection = selection
         self._streams: list[Stream] = []
         self._feeding = self._feed(source)
-        self._verdicts = self._alone()
+        self._verdicts: Iterator[Verdict] | None = None  # unstarted, it would keep the scan alive
 
     def __next__(self) -> Verdict:
+        self._verdicts = self._verdicts or self._alone()
         return next(self._verdicts)
 
     def _alone(self) -> Iterator[Verdict]:

@@ -42,7 +42,7 @@ def round_trip(samples: Samples, rate: int, codec: str, rng: np.random.Generator
     decoder.extradata = encoder.extradata
     frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
     frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), 0
-    converter = av.AudioResampler("flt", "mono", rate)
+    converter = av.AudioResampler("flt", "mono", rate, threads=1)
     packets = encoder.encode(frame) + encoder.encode(None)
     decoded = [part for p in packets for f in decoder.decode(p) for part in converter.resample(f)]
     return np.concatenate([part.to_ndarray()[0] for part in decoded], dtype=np.float32)

@@ -10,6 +10,7 @@ from streamguard_training.metrics import RESAMPLES
 
 FAITHFUL_FROM = 0.5  # the rank correlation that the lower end of the interval must reach
 FEWEST_PARTS = 3
+FEWEST_TO_VOUCH = 5  # windows or clips; with fewer, resampling gives too narrow an interval
 
 
 def rank_correlation(one: np.ndarray, other: np.ndarray) -> float | None:
@@ -26,7 +27,8 @@ def faithfulness(correlations: Sequence[float | None]) -> dict[str, Any]:
         return {"correlation": None, "interval": None, "faithful": None}
     resampled = [known[chosen].mean() for chosen in _resamples(known.size)]
     low, high = np.percentile(resampled, (2.5, 97.5)).tolist()
-    return {"correlation": known.mean(), "interval": [low, high], "faithful": low >= FAITHFUL_FROM}
+    faithful = low >= FAITHFUL_FROM and (True if known.size >= FEWEST_TO_VOUCH else None)
+    return {"correlation": known.mean(), "interval": [low, high], "faithful": faithful}
 
 
 def stability(maps: np.ndarray) -> float | None:
@@ -39,11 +41,13 @@ def stability(maps: np.ndarray) -> float | None:
 
 
 def in_words(figures: dict[str, Any]) -> str:
-    if figures["faithful"] is None:
+    if figures["correlation"] is None:
         return (
             "There is no attention to check here, or too little speech; go by the changes in score."
         )
     measured = f"its rank correlation with each part's effect is {figures['correlation']:+.2f}"
+    if figures["faithful"] is None:
+        return f"There is too little speech to vouch for the attention, though {measured}."
     if figures["faithful"]:
         return f"The attention is faithful here: {measured}."
     return f"The attention is not faithful here: {measured}. Go by the changes in score instead."
