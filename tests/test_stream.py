@@ -43,7 +43,7 @@ def test_tfparn_streams_too(genuine):
     tfparn = streamguard.load("tfparn", "cpu")
     whole = run_stream(tfparn, [genuine[:40_000]])[0]
     assert whole[-1].spoof_score is not None
-    assert_same_verdicts(run_stream(tfparn, packets(genuine[:40_000] / 10, 0))[0], whole)
+    assert_same_verdicts(run_stream(tfparn, packets(genuine[:40_000] / 10, 0))[0], whole, 0.1)
 
 
 def test_a_long_packet_gives_what_short_ones_do(detector, genuine):

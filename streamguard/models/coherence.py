@@ -70,7 +70,7 @@ def audible_phase(inputs: Inputs, feature: PhaseCoherence) -> Tensor:
     table = inputs[feature].unflatten(2, (VALUES, -1))
     level = below_peak((table[:, :, POWER] + 1e-20).log(), feature.range_db)
     audible = ((level + feature.range_db / 10 * math.log(10)) / FADE).clamp(0, 1)
-    values = table * audible[:, :, None]
+    values: Tensor = table * audible[:, :, None]
     values[:, :, POWER] = level
     return values.flatten(2)
 

@@ -63,7 +63,8 @@ class Tfparn(Network):
             weight += 6 * (weight - weight.roll(1, dims=1))
 
     def encode(self, inputs: Inputs) -> Tensor:
-        frames = self.projection(self.norm(below_peak(inputs[self._mel], self._mel.range_db)))
+        mel = below_peak(inputs[self._mel], self._mel.range_db)
+        frames: Tensor = self.projection(self.norm(mel))
         if self._phase:
             phase = audible_phase(inputs, self._phase)
             frames = frames + self.adapter(phase.flatten(0, 1)).view(frames.shape)

@@ -31,16 +31,15 @@ class Sockets:
         outbox = Outbox(board.metrics, "websocket")
         sender = asyncio.create_task(_send(socket, outbox))
         dialogue = kind(board, request.query, outbox.put)
-        code, reason = WSCloseCode.OK, ""
+        code, reason = WSCloseCode.INTERNAL_ERROR, ""
         reader = asyncio.create_task(self._read(socket, dialogue))
         self._readers.add(reader)
         try:
             await asyncio.wait([reader])
-            if reader.cancelled():
-                code = WSCloseCode.GOING_AWAY
-            else:
+            if not reader.cancelled():
                 reader.result()
             dialogue.flush()
+            code = WSCloseCode.GOING_AWAY if reader.cancelled() else WSCloseCode.OK
         except StreamguardError as error:
             board.report(dialogue.call.id if dialogue.call else kind.name, error)
             dialogue.fail(error)
@@ -53,18 +52,19 @@ class Sockets:
             if dialogue.call:
                 await dialogue.call.end()
             outbox.close()
-            self._readers.discard(reader)
-        try:
-            async with asyncio.timeout(CLOSING_S):
-                await sender
-                await socket.close(code=code, message=reason.encode("ascii", "replace")[:123])
-        except TimeoutError:  # a client that has stopped reading
-            if request.transport:
-                request.transport.abort()
+            try:
+                async with asyncio.timeout(CLOSING_S):
+                    await sender
+                    await socket.close(code=code, message=reason.encode("ascii", "replace")[:123])
+            except TimeoutError:  # a client that has stopped reading
+                if request.transport:
+                    request.transport.abort()
+            finally:
+                self._readers.discard(reader)
         return socket
 
     async def close(self) -> None:
-        """End every call, and wait for the summaries."""
+        """End every call, and wait for the summaries and the closing handshakes."""
         while self._readers:
             for reader in self._readers:
                 reader.cancel()

@@ -110,6 +110,6 @@ class Batches(torch.utils.data.Dataset[Batch]):
         if rng.random() < 0.5:
             units = self._cache.crop(clip.path, IMITATED_SAMPLES, rng)
             return imitations.concatenated(units, rng)[-crop.size :]
-        target = self._clips[rng.integers(len(self._clips))]
+        target = self._clips[int(rng.integers(len(self._clips)))]
         voice = np.resize(self._cache.crop(target.path, IMITATED_SAMPLES, rng), IMITATED_SAMPLES)
         return imitations.converted(crop, voice, rng)
