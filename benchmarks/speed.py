@@ -118,7 +118,14 @@ def main(folder: Path) -> None:
         soundfile.write(many / f"{number}.wav", speech(3, 8000), 8000)
     alone, paired = (launch("scan", many, "--threads", 1, "--jobs", jobs)[0] for jobs in (1, 2))
     show("streamguard scan, 1000 files of 3 s", (alone - start_s) / 3000)
-    print(f"the same with --jobs 2, start-up included: {alone / paired:.2f}x as fast")
+    (few := folder / "few").mkdir()
+    for number in range(16):  # a batch for each worker
+        shutil.copy(many / f"{number}.wav", few)
+    working = paired - launch("scan", few, "--threads", 1, "--jobs", 2)[0]
+    print(
+        f"the same with --jobs 2: {(alone - start_s) / working * 984 / 1000:.2f}x as fast, "
+        f"and {alone / paired:.2f}x with start-up"
+    )
     print(f"--help: {min(launch('--help')[0] for _ in range(3)):.2f} s")
     print(f"launch to the summary of a 5 s file: {start_s:.1f} s")
 

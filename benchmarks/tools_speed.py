@@ -30,7 +30,7 @@ def costs(folder: Path) -> Iterator[tuple[str, float]]:
         soundfile.write(path := folder / "explained.wav", speech(seconds, 16_000), 16_000)
         yield f"explain, {seconds} s", cpu_seconds(partial(explainer.recording, path), 1) / seconds
     for name in ("coherence", "blockwise-2", "tfparn-2", "mosaic", "spaarsist"):
-        recipe = read_recipe(name, ["batch=16", "teacher=null"])
+        recipe = read_recipe(name, ["batch=16", "teacher=null", "cached_batches=0"])
         network = initial_network(recipe).train()
         batches = Crops(recipe, network, clips, folder / "cache").source(clips)
 
