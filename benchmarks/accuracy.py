@@ -7,9 +7,9 @@ import sys
 import zlib
 from pathlib import Path
 
+from streamguard_training.data.manifest import read_manifests
 from streamguard_training.evaluation.figures import report
 from streamguard_training.evaluation.scoring import score_clips
-from streamguard_training.manifest import read_manifests
 
 # Per cent. The false alarms are a promise; the rest lie a little beyond what was measured.
 LIMITS = {

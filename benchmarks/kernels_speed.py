@@ -6,8 +6,8 @@ import torch
 from scipy import fft, signal
 
 from common import cpu_seconds, speech
-from streamguard import cues
-from streamguard.features import PhaseCoherence
+from streamguard.features import cues
+from streamguard.features.kinds import PhaseCoherence
 from streamguard_kernels import (
     Extractor,
     Framing,
@@ -17,7 +17,7 @@ from streamguard_kernels import (
     mel_filters,
     sub_bands,
 )
-from streamguard_kernels.filterbank import triangles
+from streamguard_kernels.features.filterbank import triangles
 
 RATE = 16_000
 

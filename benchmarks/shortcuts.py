@@ -10,11 +10,11 @@ import numpy as np
 import soxr
 
 import streamguard
-from streamguard_training.cache import ClipCache
-from streamguard_training.codecs import round_trip
-from streamguard_training.manifest import read_manifests
-from streamguard_training.recipe import read_recipe
-from streamguard_training.sampling import draw_distinct
+from streamguard_training.augment.codecs import round_trip
+from streamguard_training.data.cache import ClipCache
+from streamguard_training.data.manifest import read_manifests
+from streamguard_training.data.sampling import draw_distinct
+from streamguard_training.fit.recipe import read_recipe
 
 RATE, CLIPS, LONGEST_S = 16_000, 160, 6
 rng = np.random.default_rng(0)

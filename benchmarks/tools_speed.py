@@ -10,13 +10,13 @@ from sklearn.metrics import det_curve
 
 from common import cpu_seconds, speech
 from streamguard.models.store import read_model
-from streamguard_training.crops import Crops
+from streamguard_training.data.manifest import Clip
 from streamguard_training.evaluation.scoring import score_clips
 from streamguard_training.explanation.explain import Explainer
-from streamguard_training.manifest import Clip
+from streamguard_training.fit.batches.crops import Crops
+from streamguard_training.fit.recipe import read_recipe
+from streamguard_training.fit.start import initial_network
 from streamguard_training.metrics import Ranking
-from streamguard_training.recipe import read_recipe
-from streamguard_training.start import initial_network
 
 
 def costs(folder: Path) -> Iterator[tuple[str, float]]:

@@ -12,10 +12,10 @@ import numpy as np
 import soundfile
 
 import streamguard
-from streamguard_training.augment import Augmentation, Augmenter
-from streamguard_training.cache import ClipCache
-from streamguard_training.manifest import read_manifests
-from streamguard_training.recipe import read_recipe
+from streamguard_training.augment.effects import Augmentation, Augmenter
+from streamguard_training.data.cache import ClipCache
+from streamguard_training.data.manifest import read_manifests
+from streamguard_training.fit.recipe import read_recipe
 
 RATE = 16_000
 CALLS, CALL_S = 68, 300  # four from each of 17 sources

@@ -13,9 +13,9 @@ from streamguard.results import Label, Segment, Summary, Verdict
 if TYPE_CHECKING:
     from streamguard.audio.pcm import decode
     from streamguard.detector import Detector, load
-    from streamguard.pool import Pool, PooledStream
+    from streamguard.engine.pool import Pool, PooledStream
+    from streamguard.engine.stream import Stream
     from streamguard.recordings.scan import Scan
-    from streamguard.stream import Stream
 
 __all__ = [
     "AudioError",
@@ -40,10 +40,10 @@ _LAZY = {
     "decode": "audio.pcm",
     "Detector": "detector",
     "load": "detector",
-    "Pool": "pool",
-    "PooledStream": "pool",
+    "Pool": "engine.pool",
+    "PooledStream": "engine.pool",
     "Scan": "recordings.scan",
-    "Stream": "stream",
+    "Stream": "engine.stream",
 }
 
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from streamguard.audio.samples import Samples
-from streamguard.compute import choose_device
+from streamguard.audio.timing import SAMPLE_RATE
+from streamguard.engine.stream import Stream, push_together
+from streamguard.engine.windows import WindowScorer
+from streamguard.models.compute import choose_device
 from streamguard.models.store import Model, read_model
 from streamguard.results import Verdict
-from streamguard.stream import Stream, push_together
-from streamguard.timing import SAMPLE_RATE
-from streamguard.windows import WindowScorer
 
 if TYPE_CHECKING:
     from streamguard.recordings.scan import Scan

@@ -6,7 +6,7 @@ from pipecat.frames.frames import CancelFrame, EndFrame, Frame, InputAudioRawFra
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
 from streamguard.audio.pcm import PcmDecoder
-from streamguard.pool import Pool, PooledStream
+from streamguard.engine.pool import Pool, PooledStream
 
 
 class StreamguardProcessor(FrameProcessor):

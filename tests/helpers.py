@@ -11,8 +11,8 @@ import soundfile
 import soxr
 import torch
 
-from streamguard.blocks import BlockCutter
-from streamguard.calibration import Calibration
+from streamguard.features.blocks import BlockCutter
+from streamguard.models.calibration import Calibration
 from streamguard.models.network import Inputs
 from streamguard.models.store import Header, Model, write_model
 

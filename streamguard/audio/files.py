@@ -9,8 +9,8 @@ import numpy as np
 
 from streamguard.audio.samples import check_rate
 from streamguard.audio.source import NO_AUDIO, Piece
+from streamguard.audio.timing import clock
 from streamguard.errors import AudioError
-from streamguard.text import clock
 
 STANDARD_INPUT = "-"
 FILE_PIECE_S, PIPE_PIECE_S = 8, 0.25

@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from streamguard.cli import calibrate, evaluate, explain, listen, models, scan, serve, train
+from streamguard.cli.commands import (
+    calibrate,
+    evaluate,
+    explain,
+    listen,
+    models,
+    scan,
+    serve,
+    train,
+)
 from streamguard.cli.output import complain
 from streamguard.errors import StreamguardError
 

@@ -10,9 +10,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from streamguard.audio.timing import clock
 from streamguard.cli.output import Output
+from streamguard.output.text import percent, printable
 from streamguard.results import Judgement, Verdict
-from streamguard.text import clock, percent, printable
 
 COLOURS = {"genuine": "green", "spoof": "red", "uncertain": "yellow", "no_speech": "bright_black"}
 MEANINGS = {

@@ -3,9 +3,9 @@
 import json
 import sys
 
-from streamguard.events import Event, error_event, events
+from streamguard.output.events import Event, error_event, events
+from streamguard.output.text import printable, summary_line, verdict_line
 from streamguard.results import Judgement, Summary, Verdict
-from streamguard.text import printable, summary_line, verdict_line
 
 
 def complain(message: str) -> None:

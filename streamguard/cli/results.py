@@ -11,8 +11,9 @@ from rich.text import Text
 from streamguard.cli.options import check_outputs
 from streamguard.detector import Detector
 from streamguard.errors import StreamguardError
-from streamguard.events import Event
 from streamguard.models.store import shipped_models
+from streamguard.output.events import Event
+from streamguard.output.text import printable
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.formats import Format
 from streamguard.recordings.jobs import size_of
@@ -20,7 +21,6 @@ from streamguard.recordings.journal import ResultsFile, settings_of
 from streamguard.recordings.report import Report, pages_of
 from streamguard.recordings.scan import Scan, Selection
 from streamguard.results import Verdict
-from streamguard.text import printable
 
 
 def refuse_to_overwrite(

@@ -4,6 +4,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from streamguard.models.fusion import FusionSettings, MemberSettings
+from streamguard.models.architectures.fusion import FusionSettings, MemberSettings
 
 NetworkSettings = Annotated[MemberSettings | FusionSettings, Field(discriminator="architecture")]

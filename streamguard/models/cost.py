@@ -5,10 +5,10 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from streamguard.blocks import BlockCutter
+from streamguard.audio.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
+from streamguard.features.blocks import BlockCutter
 from streamguard.models.inference import without_repeats
 from streamguard.models.network import Inputs, Network, window_table
-from streamguard.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
 
 
 @torch.enable_grad()  # or torch takes fused paths that it cannot count

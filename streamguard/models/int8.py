@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from streamguard.models.architectures.tfparn import Tfparn
 from streamguard.models.network import Convolution, neighbours
-from streamguard.models.pooled import Pooled
-from streamguard.models.tfparn import Tfparn
-from streamguard_kernels.quantise import quantise_rows, restore_rows
+from streamguard.models.parts.pooled import Pooled
+from streamguard_kernels.inference.quantise import quantise_rows, restore_rows
 
 SMALLEST_MATRIX = 30_000  # under this many weights, the conversions cost more than is saved
 WEIGHT_LIMIT = 63  # without VNNI, a pair of 8-bit products would overflow 16 bits

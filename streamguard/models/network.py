@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamguard.blocks import Block
-from streamguard.features import Feature
-from streamguard.timing import WINDOW_BLOCKS
+from streamguard.audio.timing import WINDOW_BLOCKS
+from streamguard.features.blocks import Block
+from streamguard.features.kinds import Feature
 
 GENUINE, SPOOF = 0, 1  # the order of every network's two logits
 NO_BLOCK = -1

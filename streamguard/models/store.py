@@ -9,10 +9,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
-from streamguard.calibration import Calibration, averaged
 from streamguard.errors import ModelError
 from streamguard.models import NetworkSettings, int8
-from streamguard.models.fusion import Fusion, FusionSettings, MemberSettings
+from streamguard.models.architectures.fusion import Fusion, FusionSettings, MemberSettings
+from streamguard.models.calibration import Calibration, averaged
 from streamguard.models.network import Network
 from streamguard.settings import Settings
 

@@ -10,8 +10,8 @@ import soundfile
 import soxr
 
 from streamguard.audio.files import AudioFile
+from streamguard.audio.timing import SAMPLE_RATE
 from streamguard.results import Segment
-from streamguard.timing import SAMPLE_RATE
 
 EXCERPT_S = 20
 

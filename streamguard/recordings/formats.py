@@ -6,10 +6,11 @@ import json
 import math
 from collections.abc import Iterable
 
-from streamguard.events import events
+from streamguard.audio.timing import clock
+from streamguard.output.events import events
+from streamguard.output.text import percent, printable, remarks, verdict_line
 from streamguard.recordings.findings import Findings
 from streamguard.results import Segment, Summary, Verdict
-from streamguard.text import clock, percent, printable, remarks, verdict_line
 
 TIMELINE_CELLS = 24
 LISTED_SEGMENTS = 20

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 
 from streamguard.errors import StreamguardError
-from streamguard.events import Event
+from streamguard.output.events import Event
 
 FORMAT_VERSION = 1
 

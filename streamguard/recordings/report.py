@@ -12,13 +12,13 @@ from urllib.parse import quote
 
 import numpy as np
 
+from streamguard.audio.timing import BLOCK_S
 from streamguard.detector import Detector
-from streamguard.events import Event
+from streamguard.output.events import Event
 from streamguard.recordings.excerpts import EXCERPT_S, excerpts
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.scan import Scan, Selection, scan_together
 from streamguard.recordings.timeline import Timeline
-from streamguard.timing import BLOCK_S
 from streamguard.web import TEMPLATES
 
 MOST_PAGES = 100

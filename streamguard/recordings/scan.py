@@ -12,14 +12,14 @@ import numpy as np
 from streamguard.audio.files import AudioFile
 from streamguard.audio.samples import as_float32, check_samples
 from streamguard.audio.source import Source
+from streamguard.audio.timing import clock
+from streamguard.engine.stream import Stream, score_queued
+from streamguard.engine.windows import Reading
 from streamguard.errors import AudioError
 from streamguard.recordings.channels import distinct_channels
 from streamguard.recordings.segments import find_segments
 from streamguard.recordings.timeline import Timeline
 from streamguard.results import Segment, Summary, Verdict
-from streamguard.stream import Stream, score_queued
-from streamguard.text import clock
-from streamguard.windows import Reading
 
 if TYPE_CHECKING:
     from streamguard.detector import Detector

@@ -4,11 +4,11 @@ from itertools import groupby
 
 import numpy as np
 
-from streamguard.calibration import Calibration
+from streamguard.audio.timing import BLOCK_S
+from streamguard.engine.smoother import PAUSE_BLOCKS, judge, stretch_margin
+from streamguard.models.calibration import Calibration
 from streamguard.recordings.timeline import Timeline
 from streamguard.results import Label, Segment, Summary
-from streamguard.smoother import PAUSE_BLOCKS, judge, stretch_margin
-from streamguard.timing import BLOCK_S
 
 # In units of the score, summed over blocks.
 SWITCH_COST = 6.0

@@ -4,8 +4,8 @@ import math
 from array import array
 from dataclasses import dataclass, field
 
+from streamguard.engine.windows import Reading
 from streamguard.results import Verdict
-from streamguard.windows import Reading
 
 
 @dataclass(slots=True)

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 from streamguard.audio.samples import Samples
+from streamguard.engine.pool import Pool, PooledStream
 from streamguard.errors import BusyError, ProtocolError
-from streamguard.events import Event, error_event, events
-from streamguard.pool import Pool, PooledStream
+from streamguard.output.events import Event, error_event, events
 from streamguard.results import Summary
 from streamguard.server.config import Limits
 from streamguard.server.metrics import Metrics

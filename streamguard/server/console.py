@@ -8,10 +8,10 @@ import sys
 import threading
 from contextlib import suppress
 
-from streamguard.events import Event
+from streamguard.output.events import Event
+from streamguard.output.text import percent, printable
 from streamguard.server.calls import Switchboard
 from streamguard.server.outbox import has_room
-from streamguard.text import percent, printable
 
 
 class Console:

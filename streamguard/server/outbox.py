@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from streamguard.events import Event
+from streamguard.output.events import Event
 from streamguard.server.metrics import Metrics
 
 CAPACITY = 4000

@@ -13,8 +13,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from streamguard.detector import Detector
+from streamguard.engine.pool import Pool
 from streamguard.errors import SettingsError
-from streamguard.pool import Pool
 from streamguard.server.calls import Switchboard
 from streamguard.server.config import Address, Config, Secrets, Tls
 from streamguard.server.console import Console

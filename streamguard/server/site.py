@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from streamguard.detector import Detector
 from streamguard.errors import AudioError, BusyError
-from streamguard.events import Event, error_event
+from streamguard.output.events import Event, error_event
 from streamguard.server.access import check_access
 from streamguard.server.calls import Switchboard
 from streamguard.server.config import Config, Secrets

@@ -9,7 +9,7 @@ from aiohttp import web
 from streamguard.audio.files import AudioFile
 from streamguard.detector import Detector
 from streamguard.errors import AudioError, BusyError
-from streamguard.events import Event
+from streamguard.output.events import Event
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.scan import Scan, Selection
 from streamguard.server.calls import LONGEST_ID, Switchboard

@@ -8,7 +8,7 @@ import uuid
 
 import aiohttp
 
-from streamguard.events import Event
+from streamguard.output.events import Event
 from streamguard.server.calls import Switchboard
 from streamguard.server.outbox import Outbox
 

@@ -2,7 +2,8 @@
 
 import jinja2
 
-from streamguard.text import clock, percent, printable
+from streamguard.audio.timing import clock
+from streamguard.output.text import percent, printable
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__name__, ""), autoescape=True, undefined=jinja2.StrictUndefined

@@ -7,16 +7,16 @@ import torch
 
 from streamguard.models.network import Network
 from streamguard.models.store import Header, Model, read_model, round_as_stored, write_model
-from streamguard_training.augment import Augmentation
-from streamguard_training.calibrate import calibrated_header
+from streamguard_training.augment.effects import Augmentation
+from streamguard_training.calibration.fitting import calibrated_header
 from streamguard_training.console import console
-from streamguard_training.crops import Crops
-from streamguard_training.manifest import Clip, read_manifests
-from streamguard_training.recipe import Recipe
-from streamguard_training.start import initial_network
-from streamguard_training.team import joined
-from streamguard_training.trainer import fit
-from streamguard_training.trials import run_trials
+from streamguard_training.data.manifest import Clip, read_manifests
+from streamguard_training.fit.batches.crops import Crops
+from streamguard_training.fit.batches.trials import run_trials
+from streamguard_training.fit.recipe import Recipe
+from streamguard_training.fit.start import initial_network
+from streamguard_training.fit.trainer import fit
+from streamguard_training.fit.workers import joined
 
 
 def train(

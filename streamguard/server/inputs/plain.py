@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from streamguard.audio.pcm import PcmDecoder
 from streamguard.audio.samples import check_rate
 from streamguard.errors import ProtocolError
-from streamguard.events import error_event
+from streamguard.output.events import error_event
 from streamguard.server.calls import Leg, Listener, Switchboard
 from streamguard.server.inputs.dialogue import ASTERISK_FORMATS, Dialogue, parse
 

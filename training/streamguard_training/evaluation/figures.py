@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from streamguard.errors import TrainingError
+from streamguard_training.data.tables import Row
 from streamguard_training.evaluation.score_files import Scored
 from streamguard_training.metrics import Ranking, Verifier
-from streamguard_training.tables import Row
 
 MOST_GROUPS = 1000
 CHEAPEST, DEAREST = 1e7, 1e11  # multiply-adds for each second of audio

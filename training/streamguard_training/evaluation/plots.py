@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import ndtri
 
-from streamguard.text import printable
+from streamguard.output.text import printable
 from streamguard_training.evaluation.score_files import Scored
 from streamguard_training.metrics import Ranking
 from streamguard_training.plotting import picture

@@ -12,9 +12,9 @@ import numpy as np
 
 from streamguard.audio.folders import EXTENSIONS
 from streamguard.errors import TrainingError
-from streamguard_training.manifest import NEEDED, read_labels
+from streamguard_training.data.manifest import NEEDED, read_labels
+from streamguard_training.data.tables import Row, bare_rows, headed_rows, read_text
 from streamguard_training.metrics import ASVSPOOF5_VERIFIER, Verifier
-from streamguard_training.tables import Row, bare_rows, headed_rows, read_text
 
 SCORE_COLUMNS = {"path": NEEDED["path"], "score": ("spoof_score", "cm-score", "cm score", "score")}
 VERIFIER_KEYS = ("target", "nontarget", "spoof")

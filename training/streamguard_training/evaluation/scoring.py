@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from rich.progress import track
 
+from streamguard.audio.timing import WINDOW_S
 from streamguard.detector import Detector
 from streamguard.errors import TrainingError
 from streamguard.models.cost import multiply_adds
@@ -12,11 +13,10 @@ from streamguard.models.store import read_model
 from streamguard.recordings import jobs
 from streamguard.recordings.scan import Scan, Selection, scan_together
 from streamguard.results import Summary
-from streamguard.timing import WINDOW_S
-from streamguard_training.cache import decode
 from streamguard_training.console import console
+from streamguard_training.data.cache import decode
+from streamguard_training.data.manifest import Clip
 from streamguard_training.evaluation.score_files import Scored
-from streamguard_training.manifest import Clip
 
 
 def score_clips(name: str, clips: Sequence[Clip], compute: str, crops: int, replay: bool) -> Scored:

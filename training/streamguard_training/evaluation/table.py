@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from streamguard.text import printable
+from streamguard.output.text import printable
 from streamguard_training.evaluation.figures import Report
 
 MEASURES = {

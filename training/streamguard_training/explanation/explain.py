@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from rich.progress import track
 
+from streamguard.audio.timing import BLOCK_S, BLOCK_SAMPLES
+from streamguard.engine.gate import SpeechGate
 from streamguard.errors import AudioError
-from streamguard.gate import SpeechGate
-from streamguard.models.mosaic import Mosaic
+from streamguard.models.architectures.mosaic import Mosaic
 from streamguard.models.store import Model
-from streamguard.timing import BLOCK_S, BLOCK_SAMPLES
 from streamguard_training.console import console
+from streamguard_training.data.manifest import Clip
 from streamguard_training.explanation.faithfulness import (
     faithfulness,
     in_words,
@@ -22,7 +23,6 @@ from streamguard_training.explanation.faithfulness import (
 )
 from streamguard_training.explanation.interventions import Probe, probe
 from streamguard_training.explanation.windows import speech_windows
-from streamguard_training.manifest import Clip
 
 Explanation = dict[str, Any]
 

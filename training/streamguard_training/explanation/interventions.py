@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streamguard.blocks import Block
-from streamguard.models.mosaic import QUERY_WIDTH, Mosaic, Tokens
+from streamguard.features.blocks import Block
+from streamguard.models.architectures.mosaic import QUERY_WIDTH, Mosaic, Tokens
+from streamguard.models.architectures.tfparn import Tfparn
 from streamguard.models.network import Inputs, Network, repeated, window_table
-from streamguard.models.pooled import Pooled
-from streamguard.models.tfparn import Tfparn
+from streamguard.models.parts.pooled import Pooled
 
 
 class Probe(NamedTuple):

@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from streamguard.text import printable
-from streamguard.timing import BLOCK_S
+from streamguard.audio.timing import BLOCK_S
+from streamguard.output.text import printable
 from streamguard_training.explanation.explain import Explanation
 from streamguard_training.explanation.faithfulness import FAITHFUL_FROM
 from streamguard_training.plotting import picture

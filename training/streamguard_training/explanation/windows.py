@@ -5,11 +5,11 @@ from pathlib import Path
 
 from streamguard.audio.files import AudioFile
 from streamguard.audio.samples import as_float32, check_samples
-from streamguard.blocks import Block, BlockCutter
+from streamguard.audio.timing import WINDOW_BLOCKS
+from streamguard.engine.gate import GateState, SpeechGate
 from streamguard.errors import AudioError
-from streamguard.features import Feature
-from streamguard.gate import GateState, SpeechGate
-from streamguard.timing import WINDOW_BLOCKS
+from streamguard.features.blocks import Block, BlockCutter
+from streamguard.features.kinds import Feature
 
 
 def speech_windows(

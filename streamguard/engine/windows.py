@@ -1,0 +1,117 @@
+"""The rolling window, and the batched inference that scores it for many streams at once."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from streamguard.audio.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
+from streamguard.engine.gate import GateState, SpeechGate
+from streamguard.features.blocks import Block, BlockCutter
+from streamguard.models.inference import prepare
+from streamguard.models.network import Inputs, Network, window_table
+
+# Larger batches gain no speed on a CPU, and these bound the memory.
+BLOCKS_PER_BATCH = 16
+WINDOWS_PER_BATCH = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The network's opinion of the window that ends with a block."""
+
+    end: int
+    logit: float | None  # None if that block holds no speech
+    speech_s: float  # in the whole window
+    block_logit: float | None = None  # of that block alone, if the network can afford it
+    peak: float = 0.0  # that block's largest sample
+    replay: float | None = None
+    outlier: float | None = None
+
+
+@dataclass(slots=True)
+class Window:
+    """One stream's latest blocks: encoded if they hold speech, else None."""
+
+    gate: GateState = field(default_factory=GateState)
+    blocks: deque[Tensor | None] = field(default_factory=lambda: deque(maxlen=WINDOW_BLOCKS))
+
+
+class WindowScorer:
+    """Shared by all streams, and keeps nothing of any."""
+
+    def __init__(self, network: Network, device: torch.device) -> None:
+        self._network = prepare(network, device)
+        self._device = device
+        self._gate = SpeechGate()
+        self.features = network.features
+        self._warm_up()
+
+    @torch.inference_mode()
+    def _warm_up(self) -> None:
+        """Compile the kernels now, not on the first packet of a live call."""
+        silence = BlockCutter(self.features).push(np.zeros(BLOCK_SAMPLES, np.float32))
+        self.advance([(Window(), silence)])
+        self._encode(silence)
+
+    @torch.inference_mode()
+    def advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[Reading]]:
+        """Move each window over its new blocks, with a reading for each block."""
+        speech = self._gate.find_speech([(window.gate, blocks) for window, blocks in streams])
+        steps = [
+            (index, block, flag)
+            for index, ((_, blocks), flags) in enumerate(zip(streams, speech, strict=True))
+            for block, flag in zip(blocks, flags, strict=True)
+        ]
+        encoded = iter(self._encode([block for _, block, flag in steps if flag]))
+        contents = []
+        for index, block, flag in steps:
+            held = streams[index][0].blocks
+            if block.after_break:
+                held.clear()
+            held.append(next(encoded) if flag else None)
+            contents.append([entry for entry in held if entry is not None] if flag else [])
+        logits = iter(self._classify([content for content in contents if content]))
+        readings: list[list[Reading]] = [[] for _ in streams]
+        for (index, block, flag), content in zip(steps, contents, strict=True):
+            logit, block_logit, replay, outlier = next(logits) if flag else (None,) * 4
+            peak = float(np.abs(block.samples).max())
+            readings[index].append(
+                Reading(
+                    block.end, logit, len(content) * BLOCK_S, block_logit, peak, replay, outlier
+                )
+            )
+        return readings
+
+    def _encode(self, blocks: list[Block]) -> list[Tensor]:
+        encoded: list[Tensor] = []
+        for start in range(0, len(blocks), BLOCKS_PER_BATCH):
+            inputs = Inputs.of(blocks[start : start + BLOCKS_PER_BATCH])
+            batch = self._network.encode(inputs.to(self._device))
+            # Copied, or one idle stream would keep a whole batch alive.
+            encoded += [row.clone() for row in batch]
+        return encoded
+
+    def _classify(self, windows: list[list[Tensor]]) -> list[tuple[float | None, ...]]:
+        """Each window's logit, that of its last block, its replay logit and its outlier score."""
+        cheap = self._network.classifies_cheaply
+        size = BLOCKS_PER_BATCH if cheap else WINDOWS_PER_BATCH
+        results: list[tuple[float | None, ...]] = []
+        for start in range(0, len(windows), size):
+            rows: list[Tensor] = []
+            spans = []
+            for window in windows[start : start + size]:
+                spans.append(range(len(rows), len(rows) + len(window)))
+                rows += window
+            table = window_table(spans + [span[-1:] for span in spans if cheap]).to(self._device)
+            opinion, count = self._network.classify(torch.stack(rows), table), len(spans)
+            logits = opinion.spoof.tolist()
+            further = (
+                [None] * count if output is None else output[:count].tolist()
+                for output in (opinion.replay, opinion.outlier)
+            )
+            results += zip(logits[:count], logits[-count:], *further, strict=True)
+        return results

@@ -1,0 +1,1 @@
+"""Blocks of audio, and what a network is given for each."""

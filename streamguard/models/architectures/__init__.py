@@ -1,0 +1,1 @@
+"""One network to a file."""

@@ -1,0 +1,79 @@
+"""A small convolutional network on how orderly each block's phase is."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from streamguard.features.kinds import LogMel, PhaseCoherence
+from streamguard.models.network import Inputs, below_peak
+from streamguard.models.parts.pooled import BLOCK_TOKENS, Pooled
+from streamguard.settings import Settings
+from streamguard_kernels.features.coherence import POWER, VALUES
+
+FADE = 15 / 10 * math.log(10)  # a band's values fade out over the last 15 dB of the range
+
+
+class CoherenceSettings(Settings):
+    architecture: Literal["coherence"] = "coherence"
+    features: PhaseCoherence = PhaseCoherence()
+    spectrum: LogMel | None = None  # read beside the phase
+    width: int = Field(default=192, ge=8, le=2048)
+    layers: int = Field(default=3, ge=1, le=48)
+    dilation: int = Field(default=1, ge=1, le=8)  # the ratio of each layer's reach to the last
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    replay: bool = False
+
+    def build(self) -> "CoherenceNetwork":
+        return CoherenceNetwork(self)
+
+
+class CoherenceNetwork(Pooled):
+    def __init__(self, settings: CoherenceSettings) -> None:
+        super().__init__()
+        width, self._coherence, self._mel = settings.width, settings.features, settings.spectrum
+        self.features = (self._coherence, self._mel) if self._mel else (self._coherence,)
+        # A token is two frames.
+        values = 2 * (phase_width(self._coherence) + (self._mel.bands if self._mel else 0))
+        self.stem = nn.Sequential(
+            nn.BatchNorm1d(values, affine=False), *_standardised(values, width), nn.ReLU()
+        )
+        self.layers = nn.ModuleList(
+            nn.Sequential(*_standardised(3 * width, width), nn.ReLU(), nn.Linear(width, width))
+            for _ in range(settings.layers)
+        )
+        self._reaches = [min(settings.dilation**n, BLOCK_TOKENS) for n in range(settings.layers)]
+        self.add_head(width, settings.dropout, settings.replay)
+
+    def hidden_states(self, inputs: Inputs) -> list[Tensor]:
+        values = audible_phase(inputs, self._coherence)
+        if self._mel:
+            values = torch.cat([values, below_peak(inputs[self._mel], self._mel.range_db)], dim=2)
+        shape = (len(values), BLOCK_TOKENS, -1)
+        states = [self.stem(values.view(len(values) * BLOCK_TOKENS, -1)).view(shape)]
+        for layer, reach in zip(self.layers, self._reaches, strict=True):
+            padded = functional.pad(states[-1], (0, 0, reach, reach))
+            taps = torch.cat([padded[:, : -2 * reach], states[-1], padded[:, 2 * reach :]], dim=2)
+            states.append(states[-1] + layer(taps.flatten(0, 1)).view(shape))
+        return states
+
+
+def phase_width(feature: PhaseCoherence) -> int:
+    return VALUES * (len(feature.edges_hz) - 1)
+
+
+def audible_phase(inputs: Inputs, feature: PhaseCoherence) -> Tensor:
+    """(blocks, frames, values) that do not depend on level, and are zero in silent bands."""
+    table = inputs[feature].unflatten(2, (VALUES, -1))
+    level = below_peak((table[:, :, POWER] + 1e-20).log(), feature.range_db)
+    audible = ((level + feature.range_db / 10 * math.log(10)) / FADE).clamp(0, 1)
+    values: Tensor = table * audible[:, :, None]
+    values[:, :, POWER] = level
+    return values.flatten(2)
+
+
+def _standardised(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
+    return nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)

@@ -1,0 +1,113 @@
+"""TFPARN (Yin and Zhao, 2026): a Transformer over log-Mel frames with attention pooling."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from streamguard.audio.timing import WINDOW_BLOCKS
+from streamguard.features.kinds import BLOCK_FRAMES, LogMel, PhaseCoherence
+from streamguard.models.architectures.coherence import audible_phase, phase_width
+from streamguard.models.network import (
+    Inputs,
+    Network,
+    Opinion,
+    attention_scorer,
+    below_peak,
+    classifier,
+    repeated,
+)
+from streamguard.settings import Settings
+
+WIDTH = 256
+WINDOW_FRAMES = WINDOW_BLOCKS * BLOCK_FRAMES
+
+
+class TfparnSettings(Settings):
+    architecture: Literal["tfparn"] = "tfparn"
+    features: LogMel = LogMel(n_fft=1024, length=1024, window="hamming", bands=160)
+    phase: PhaseCoherence | None = None  # not in the paper: a second input, through an adapter
+    layers: int = Field(default=6, ge=1, le=48)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    pooling: Literal["attention", "mean"] = "attention"
+    # Neighbouring frames overlap by 84 %, so training on a random few sees more clips an hour.
+    training_frames: int = Field(default=WINDOW_FRAMES, ge=1, le=WINDOW_FRAMES)
+
+    def build(self) -> "Tfparn":
+        return Tfparn(self)
+
+
+class Tfparn(Network):
+    """Every frame attends to the whole window, so nearly all the work is in `classify`."""
+
+    classifies_cheaply = False
+    positions: Tensor
+
+    def __init__(self, settings: TfparnSettings) -> None:
+        super().__init__()
+        self._mel, self._phase = settings.features, settings.phase
+        self.features = (self._mel, self._phase) if self._phase else (self._mel,)
+        self.training_frames = settings.training_frames
+        self.norm = nn.LayerNorm(self._mel.bands)
+        self.projection = nn.Linear(self._mel.bands, WIDTH)
+        self.register_buffer("positions", _sinusoids(), persistent=False)
+        self.layers = nn.Sequential(*(_layer(settings.dropout) for _ in range(settings.layers)))
+        self.attention = attention_scorer(WIDTH) if settings.pooling == "attention" else None
+        self.head = classifier(WIDTH, settings.dropout)
+        self.adapter = _adapter(phase_width(self._phase)) if self._phase else nn.Identity()
+        # Start from differences between bands, or spectral tilt drowns the fine structure.
+        with torch.no_grad():
+            weight = self.projection.weight
+            weight += 6 * (weight - weight.roll(1, dims=1))
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        mel = below_peak(inputs[self._mel], self._mel.range_db)
+        frames: Tensor = self.projection(self.norm(mel))
+        if self._phase:
+            phase = audible_phase(inputs, self._phase)
+            frames = frames + self.adapter(phase.flatten(0, 1)).view(frames.shape)
+        return frames.flatten(1)
+
+    def classify(self, encoded: Tensor, windows: Tensor) -> Opinion:
+        frames, shares = self.attend(encoded, windows)
+        return Opinion(self.head((shares * frames).sum(dim=1)))
+
+    def attend(self, encoded: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer's frames, and the share of each in the pooled vector."""
+        frames = encoded[repeated(windows)].view(len(windows), WINDOW_FRAMES, -1)
+        positions = self.positions
+        if self.training:
+            kept = torch.randperm(WINDOW_FRAMES, device=frames.device)[: self.training_frames]
+            frames, positions = frames[:, kept], positions[kept]
+        frames = self.layers(frames + positions)
+        scores = 0 * frames[..., :1] if self.attention is None else self.attention(frames)
+        return frames, scores.softmax(dim=1)
+
+    def in_head(self, name: str) -> bool:
+        return super().in_head(name) or name.startswith("adapter.")
+
+
+def _adapter(values: int) -> nn.Module:
+    return nn.Sequential(
+        nn.BatchNorm1d(values, affine=False),
+        nn.Linear(values, WIDTH),
+        nn.ReLU(),
+        nn.Linear(WIDTH, WIDTH),
+    )
+
+
+def _layer(dropout: float) -> nn.Module:
+    layer = nn.TransformerEncoderLayer(WIDTH, 8, 4 * WIDTH, dropout, batch_first=True)
+    # Small residual branches let a post-norm stack learn after a short warm-up.
+    with torch.no_grad():
+        layer.self_attn.out_proj.weight *= 0.3
+        layer.linear2.weight *= 0.3
+    return layer
+
+
+def _sinusoids() -> Tensor:
+    rates = torch.exp(torch.arange(0, WIDTH, 2) * (-math.log(10_000) / WIDTH))
+    angles = torch.arange(WINDOW_FRAMES)[:, None] * rates
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)

@@ -1,0 +1,1 @@
+"""Results as events and as text."""

@@ -1,0 +1,1 @@
+"""What happens to a voice on its way to the detector, simulated."""

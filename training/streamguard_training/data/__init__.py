@@ -1,0 +1,1 @@
+"""Corpora: building them, listing them and reading their clips."""

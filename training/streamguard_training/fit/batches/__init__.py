@@ -1,0 +1,1 @@
+"""From clips to the batches that a network learns from and is tried on."""
