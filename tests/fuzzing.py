@@ -37,9 +37,9 @@ async def exercise(board, data):
     from streamguard import StreamguardError
     from streamguard.server.config import Config
     from streamguard.server.inputs.audiosocket import AudioSocket
+    from streamguard.server.inputs.listeners import DIALOGUES
     from streamguard.server.inputs.rtp import RtpServer
     from streamguard.server.signatures import genesys_signed
-    from streamguard.server.site import DIALOGUES
 
     target, parts = TARGETS[data[0] % len(TARGETS)], data[1:].split(SEPARATOR)
     with suppress(StreamguardError):

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from streamguard.server.config import Config, Secrets, is_loopback
+from streamguard.server.config import Config, Secrets
+from streamguard.server.inputs.settings import is_loopback
 from streamguard.server.signatures import genesys_signed, same, twilio_signed
 
 

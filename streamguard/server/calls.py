@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Literal
 
 from streamguard.audio.samples import Samples
 from streamguard.engine.pool import Pool, PooledStream
@@ -15,6 +16,8 @@ from streamguard.server.metrics import Metrics
 LONGEST_ID = 256
 
 Listener = Callable[[Event], None]
+Role = Literal["caller", "agent"]
+Tags = Mapping[str, object]
 
 
 class Switchboard:
@@ -45,13 +48,31 @@ class Switchboard:
                 "try another server"
             )
 
-    def open(self, call_id: str, protocol: str, listener: Listener | None = None) -> "Call":
+    def open(
+        self,
+        call_id: str,
+        protocol: str,
+        listener: Listener | None = None,
+        tags: Tags | None = None,
+    ) -> "Call":
+        """Admit a call. One for which there is no room is recorded, and raises BusyError."""
         if not 0 < len(call_id) <= LONGEST_ID:
             raise ProtocolError(f"the call id has {len(call_id)} characters; use 1 to {LONGEST_ID}")
-        self.check_room()
+        try:
+            self.check_room()
+        except BusyError as error:
+            self.refuse(call_id, protocol, error, tags)
+            raise
         self.metrics.calls.labels(protocol).inc()
         self.calls.add(call := Call(self, call_id, listener))
+        call.tag(tags or {})
         return call
+
+    def refuse(
+        self, call_id: str, protocol: str, error: Exception | str, tags: Tags | None = None
+    ) -> None:
+        """Record a call that was never opened, and so went unscreened."""
+        self.report(call_id[:LONGEST_ID] or protocol, error)
 
     def publish(self, event: Event) -> None:
         self.metrics.events.labels(event["type"]).inc()
@@ -67,6 +88,8 @@ class Leg:
 
     def __init__(self, board: Switchboard, stream: PooledStream, began: float) -> None:
         self.stream = stream
+        self.sample_rate = stream.sample_rate
+        self.role: Role = "caller"
         self._board = board
         self._began = began
         self._clock_s = 0.0
@@ -102,22 +125,32 @@ class Leg:
 class Call:
     def __init__(self, board: Switchboard, call_id: str, listener: Listener | None) -> None:
         self.id = call_id
+        self.tags: dict[str, str] = {}
         self._board = board
         self._listener = listener
         self._began = time.monotonic()
         self._legs: dict[int, Leg] = {}
         self._relays: list[asyncio.Task[None]] = []
 
-    def leg(self, channel: int, sample_rate: int) -> Leg:
-        """The leg with this number, opened on first use."""
+    def tag(self, tags: Tags) -> None:
+        self.tags |= {key: str(value) for key, value in tags.items()}
+
+    def cut_off(self, error: Exception | str) -> None:
+        """Say why the call is ending without a hang-up; `end` must still follow."""
+        self._board.report(self.id, error)
+
+    def leg(self, channel: int, sample_rate: int, role: Role | None = None) -> Leg:
+        """The leg with this number, opened on first use. By default 0 is the caller's."""
         if not (leg := self._legs.get(channel)):
             stream = self._board.pool.stream(sample_rate, channel)
             self._legs[channel] = leg = Leg(self._board, stream, self._began)
+            leg.role = "agent" if channel else "caller"
             self._relays.append(asyncio.create_task(self._relay(stream)))
         if leg.stream.sample_rate != sample_rate:
             raise ProtocolError(
                 f"the rate changed from {leg.stream.sample_rate} to {sample_rate} Hz; keep to one"
             )
+        leg.role = role or leg.role
         return leg
 
     async def end(self) -> None:

@@ -47,7 +47,7 @@ class JitterBuffer:
         self._next = packet.sequence + 1
         if packet.start_s is None:
             return
-        rate = self._leg.stream.sample_rate
+        rate = self._leg.sample_rate
         gap_s = 0.0 if self._clock_s is None else packet.start_s - self._clock_s
         # A longer gap than the call has lasted is a new timestamp base, as after a transfer.
         if (JITTER_S if self._missed else CLOCK_SLIP_S) < gap_s < self._leg.room_s - 1:

@@ -15,15 +15,12 @@ from streamguard.output.events import Event, error_event
 from streamguard.server.access import check_access
 from streamguard.server.calls import Switchboard
 from streamguard.server.config import Config, Secrets
-from streamguard.server.inputs.genesys import Genesys
-from streamguard.server.inputs.media_streams import Telnyx, Twilio
-from streamguard.server.inputs.plain import Plain
+from streamguard.server.inputs.listeners import DIALOGUES
+from streamguard.server.inputs.sockets import Sockets
 from streamguard.server.outbox import Outbox
-from streamguard.server.sockets import Sockets
 from streamguard.server.uploads import Uploads
 from streamguard.web import TEMPLATES
 
-DIALOGUES = {"stream": Plain, "twilio": Twilio, "telnyx": Telnyx, "genesys": Genesys}
 MOST_WATCHERS = 50
 QUIET_S = 10
 COMMENT = b":\n\n"  # keeps proxies from closing a quiet stream, and finds a client that has gone
@@ -42,7 +39,7 @@ class Site:
         self._board = board
         self._config = config
         self._secrets = secrets
-        self._sockets = Sockets(board)
+        self._sockets = Sockets(board, config)
         self._watchers: set[Outbox] = set()
         self._html = TEMPLATES.get_template("calls.html").render(detector=detector)
         self.app = web.Application(

@@ -23,9 +23,12 @@ def serve(
         str | None, typer.Option(metavar="HOST:PORT", help="Asterisk AudioSocket.")
     ] = None,
     rtp: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="RTP over UDP.")] = None,
+    sip: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="SIPREC, and plain SIP calls.")
+    ] = None,
     allow: Annotated[
         list[str] | None,
-        typer.Option(metavar="NETWORK", help="May send AudioSocket or RTP; may be repeated."),
+        typer.Option(metavar="NETWORK", help="May send AudioSocket, RTP or SIP; may be repeated."),
     ] = None,
     public_url: Annotated[
         str | None,
@@ -47,7 +50,8 @@ def serve(
 
     from streamguard.server.config import Secrets, check_safety, read_config
 
-    given = {"websocket": websocket, "audiosocket": audiosocket, "rtp": rtp, "webhook": webhook}
+    given = {"websocket": websocket, "audiosocket": audiosocket, "rtp": rtp, "sip": sip}
+    given["webhook"] = webhook
     settings = read_config(config, given | {"allowed_senders": allow, "public_url": public_url})
     check_safety(settings, secrets := Secrets.from_environment())
 
@@ -60,14 +64,7 @@ def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda caught, frame: loop.call_soon_threadsafe(stop.set))
         async with running(detector, settings, secrets, as_json, threads or 1) as service:
-            schemes = {
-                "websocket": "https" if settings.tls else "http",
-                "audiosocket": "tcp",
-                "rtp": "udp",
-            }
-            listening = (
-                f"{name} {schemes[name]}://{address}" for name, address in service.addresses.items()
-            )
+            listening = (f"{name} {url}" for name, url in service.urls.items())
             complain(f"Ready: {', '.join(listening)}")
             await stop.wait()
 

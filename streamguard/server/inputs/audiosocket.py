@@ -8,8 +8,8 @@ from contextlib import suppress
 from streamguard.audio.pcm import decode
 from streamguard.errors import ProtocolError, StreamguardError
 from streamguard.server.calls import Call, Switchboard
-from streamguard.server.config import Config
 from streamguard.server.inputs.dialogue import ASTERISK_FORMATS
+from streamguard.server.inputs.settings import InputSettings
 
 HEADER = struct.Struct(">BH")
 END, CALL_ID, AUDIO, ERROR = 0x00, 0x01, 0x10, 0xFF
@@ -53,7 +53,7 @@ class AudioSocket:
 
 
 class AudioSocketServer:
-    def __init__(self, board: Switchboard, config: Config) -> None:
+    def __init__(self, board: Switchboard, config: InputSettings) -> None:
         self._board = board
         self._config = config
         self._connections: dict[asyncio.Task[object] | None, asyncio.StreamWriter] = {}

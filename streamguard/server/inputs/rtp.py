@@ -14,8 +14,8 @@ from streamguard.audio.pcm import decode
 from streamguard.audio.samples import Samples
 from streamguard.errors import ProtocolError, StreamguardError
 from streamguard.server.calls import Call, Switchboard
-from streamguard.server.config import Address, Config
 from streamguard.server.inputs.dialogue import ASTERISK_FORMATS
+from streamguard.server.inputs.settings import Address, InputSettings
 from streamguard.server.jitter import JitterBuffer, Packet
 
 HEADER = struct.Struct(">BBHII")
@@ -99,7 +99,7 @@ class RtpCall:
 
 
 class RtpServer(asyncio.DatagramProtocol):
-    def __init__(self, board: Switchboard, config: Config) -> None:
+    def __init__(self, board: Switchboard, config: InputSettings) -> None:
         self._board = board
         self._config = config
         self._formats: dict[int, str] = {**FORMATS, **config.rtp_formats}

@@ -8,14 +8,16 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from streamguard.errors import BusyError, ProtocolError, StreamguardError
 from streamguard.server.calls import Switchboard
 from streamguard.server.inputs.dialogue import Dialogue
+from streamguard.server.inputs.settings import InputSettings
 from streamguard.server.outbox import Outbox
 
 CLOSING_S = 2
 
 
 class Sockets:
-    def __init__(self, board: Switchboard) -> None:
+    def __init__(self, board: Switchboard, config: InputSettings) -> None:
         self._board = board
+        self._config = config
         self._readers: set[asyncio.Task[None]] = set()
 
     async def handle(self, kind: type[Dialogue], request: web.Request) -> web.WebSocketResponse:
@@ -23,7 +25,7 @@ class Sockets:
         board.check_room()
         socket = web.WebSocketResponse(
             timeout=CLOSING_S,
-            max_msg_size=board.limits.message_bytes + 1,
+            max_msg_size=self._config.limits.message_bytes + 1,
             compress=False,
             protocols=("media",),  # Asterisk's
         )
@@ -71,7 +73,7 @@ class Sockets:
             await asyncio.sleep(0.02)
 
     async def _read(self, socket: web.WebSocketResponse, dialogue: Dialogue) -> None:
-        limits, clock = self._board.limits, asyncio.get_running_loop().time
+        limits, clock = self._config.limits, asyncio.get_running_loop().time
         renew_at = 0.0
         try:
             async with asyncio.timeout(limits.start_s) as deadline:
