@@ -1,8 +1,11 @@
 """Headerless audio: linear PCM and G.711."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from streamguard.audio.codecs.table import Encoding
 from streamguard.audio.samples import Samples
 from streamguard.errors import AudioError
 
@@ -20,22 +23,21 @@ def _alaw_table() -> NDArray[np.int16]:
     return np.where(code & 128, magnitude, -magnitude).astype(np.int16)
 
 
-TABLES = {"mulaw": _mulaw_table(), "alaw": _alaw_table()}
-TYPES = {
-    name: np.dtype(code)
-    for name, code in {
-        "s16le": "<i2",
-        "s16be": ">i2",
-        "f32le": "<f4",
-        "mulaw": "u1",
-        "alaw": "u1",
-    }.items()
+TABLES: dict[str, NDArray[np.int16]] = {
+    Encoding.MULAW: _mulaw_table(),
+    Encoding.ALAW: _alaw_table(),
+}
+TYPES: dict[str, np.dtype[Any]] = {
+    Encoding.S16LE: np.dtype("<i2"),
+    Encoding.S16BE: np.dtype(">i2"),
+    Encoding.F32LE: np.dtype("<f4"),
+    **dict.fromkeys(TABLES, np.dtype("u1")),
 }
 
 
 def sample_bytes(encoding: str) -> int:
     if encoding not in TYPES:
-        raise AudioError(f"unknown encoding {encoding!r}; use one of {', '.join(TYPES)}")
+        raise AudioError(f"unknown encoding {encoding!r}; use one of {', '.join(Encoding)}")
     return TYPES[encoding].itemsize
 
 

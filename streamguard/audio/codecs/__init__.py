@@ -1,0 +1,1 @@
+"""The codings that calls use: one table, and their decoders."""
