@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Label = Literal["genuine", "spoof", "uncertain", "no_speech"]
+Reason = Literal["lost_audio"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,8 @@ class Judgement:
     channel: int
     replay_score: float | None = field(default=None, kw_only=True)
     """The same kind of ratio for having come from a loudspeaker, if the model has one."""
+    reason: Reason | None = field(default=None, kw_only=True)
+    """Why the label is `uncertain`, if that is more than a weak score."""
 
     def __post_init__(self) -> None:
         probability = (
@@ -54,3 +57,5 @@ class Summary(Judgement):
     heard_fraction: float
     """The share of the audio that arrived and was processed."""
     alerts: int
+    loss_cause: str | None = None
+    """What kept any audio from being heard, in plain words."""

@@ -100,7 +100,8 @@ class AudioFile:
         count = round(seconds * self.sample_rate)
         for start in range(0, count, self._piece):
             yield Piece(
-                np.zeros((self.channels, min(self._piece, count - start)), np.float32), True
+                np.zeros((self.channels, min(self._piece, count - start)), np.float32),
+                "the file is damaged",
             )
 
     def _frames(self) -> Iterator[av.AudioFrame]:

@@ -15,7 +15,7 @@ NO_AUDIO = "it holds no audio (0 samples); record or copy it again"
 @dataclass(frozen=True, slots=True)
 class Piece:
     samples: Samples  # (channels, samples)
-    lost: bool = False  # zeros in place of audio that could not be read
+    loss_cause: str | None = None  # if these are zeros in place of audio that could not be read
 
 
 class Source(Protocol):

@@ -12,7 +12,7 @@ import typer
 from streamguard.errors import StreamguardError
 
 if TYPE_CHECKING:
-    from streamguard.detector import Detector
+    from streamguard.engine.core import Engine
 
 INPUT_FAILED, SPOOF_FOUND = 1, 3  # exit statuses
 MODEL_VARIABLE = "STREAMGUARD_MODEL"
@@ -84,10 +84,11 @@ def limit_threads(threads: int | None) -> None:
         torch.set_num_threads(threads)
 
 
-def load_detector(model: str, compute: Compute, threads: int | None) -> "Detector":
-    from streamguard.detector import load
+def load_detector(model: str, compute: Compute, threads: int | None) -> "Engine":
+    from streamguard.engine.core import Engine
+    from streamguard.models.store import read_model
 
     limit_threads(threads)
-    detector = load(model, compute.value)
+    detector = Engine(read_model(model), compute.value)
     gc.freeze()  # or each full collection would hold up the verdicts, and the exit
     return detector

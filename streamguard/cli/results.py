@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.text import Text
 
 from streamguard.cli.options import check_outputs
-from streamguard.detector import Detector
+from streamguard.engine.core import Engine
 from streamguard.errors import StreamguardError
 from streamguard.models.store import shipped_models
 from streamguard.output.events import Event
@@ -42,7 +42,7 @@ def model_to_resume(output: Path) -> str:
 class Results:
     def __init__(
         self,
-        detector: Detector,
+        detector: Engine,
         selection: Selection,
         style: Format,
         output: Path | None,

@@ -6,16 +6,14 @@ from collections import deque
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Self
 
-import numpy as np
-
 from streamguard.audio.pcm import decode
-from streamguard.audio.samples import Samples, as_float32, check_samples, silence
+from streamguard.audio.samples import Samples, check_samples, silence
 from streamguard.audio.timing import BLOCK_S, SAMPLE_RATE
-from streamguard.detector import Detector
-from streamguard.engine.stream import Stream, score_queued
+from streamguard.engine.core import Engine
+from streamguard.engine.losses import NEVER_ARRIVED
+from streamguard.engine.step import Feed, Outcome, Part, StreamState, step
 from streamguard.errors import StreamguardError
 from streamguard.results import Summary, Verdict
 
@@ -25,77 +23,110 @@ BACKLOG_S = 120
 BACKLOG_RATE = 48_000  # at higher rates the backlog is shorter, not larger
 OVERLOADED_ROUND_S = 0.4
 SMALLEST_SHARE = 16  # streams worth a thread
+DROPPED = "scoring fell too far behind"
 
 
 @dataclass(slots=True)
-class _Part:
+class _Waiting:
+    arrived: float
     samples: Samples
-    lost: bool
+    loss_cause: str | None
     is_gap: bool  # its zeros take no memory
 
 
-_Work = list[tuple[Stream, list[_Part], bool]]  # a stream, its audio, and whether it ends
+class _Lane:
+    """The queues between one stream's user and the pool. Only the loop's thread touches them."""
+
+    def __init__(self, state: StreamState) -> None:
+        self.state = state
+        self.inbox = deque[_Waiting]()
+        self.outbox = asyncio.Queue[Verdict | Exception | None]()
+        self.backlog = 0  # samples
+        self.closed = False
+        self.cut_short: str | None = None
+        self.summary = state.summary
+        self.delay_s = 0.0
+
+    def add(self, samples: Samples, loss_cause: str | None, is_gap: bool) -> None:
+        if self.closed:
+            raise StreamguardError("this stream is closed; open another with pool.stream()")
+        if samples.size and not self.state.finished:  # its reader is told of a failure
+            self.inbox.append(_Waiting(time.monotonic(), samples, loss_cause, is_gap))
+            self.backlog += 0 if is_gap else samples.size
+
+    def take(self, seconds: float) -> list[Part]:
+        parts, room = [], round(seconds * self.state.sample_rate)
+        while self.inbox and room:
+            first = self.inbox[0]
+            taken, first.samples = first.samples[:room], first.samples[room:]
+            parts.append(Part(taken, first.loss_cause))
+            room -= taken.size
+            self.backlog -= 0 if first.is_gap else taken.size
+            if not first.samples.size:
+                self.inbox.popleft()
+        return parts
+
+    def deliver(self, outcome: Outcome, arrived: float) -> None:
+        if outcome.verdicts or self.state.finished:
+            self.summary = self.state.summary
+            self.delay_s = time.monotonic() - arrived
+        for verdict in outcome.verdicts:
+            self.outbox.put_nowait(verdict)
+        if self.state.finished:
+            self.inbox.clear()
+            self.outbox.put_nowait(outcome.error)
 
 
 class PooledStream:
     """A stream whose `push` never waits. Its verdicts come from `async for`."""
 
-    def __init__(self, stream: Stream) -> None:
-        self.sample_rate = stream.sample_rate
-        self.summary: Summary = stream.summary
-        """As of the latest verdict; final once the verdicts have ended."""
+    def __init__(self, lane: _Lane) -> None:
+        self.sample_rate = lane.state.sample_rate
         self.dropped_s = 0.0
         """Audio given up because more than BACKLOG_S was waiting."""
-        self.delay_s = 0.0
+        self._lane = lane
+
+    @property
+    def summary(self) -> Summary:
+        """As of the latest verdict; final once the verdicts have ended."""
+        return self._lane.summary
+
+    @property
+    def delay_s(self) -> float:
         """How long the latest scored audio had waited."""
-        self._stream = stream
-        self._inbox: deque[tuple[float, _Part]] = deque()
-        self._waiting = 0
-        self._closed = False
-        self._outbox = asyncio.Queue[Verdict | Exception | None]()
+        return self._lane.delay_s
 
-    def push(self, samples: Samples | bytes, encoding: str = "s16le") -> None:
+    def push(
+        self, samples: Samples | bytes | bytearray | memoryview, encoding: str = "s16le"
+    ) -> None:
         """Take an array as `Stream.push` does, or bytes in one of `decode`'s encodings."""
-        samples = decode(samples, encoding) if isinstance(samples, bytes) else samples
+        if isinstance(samples, bytes | bytearray | memoryview):
+            samples = decode(bytes(samples), encoding)
         check_samples(samples)
-        if self._waiting + samples.size > BACKLOG_S * min(self.sample_rate, BACKLOG_RATE):
+        if self._lane.backlog + samples.size > BACKLOG_S * min(self.sample_rate, BACKLOG_RATE):
+            self.skip(samples.size, cause=DROPPED)
             self.dropped_s += samples.size / self.sample_rate
-            return self.skip(samples.size)
-        self._add(_Part(samples.copy(), lost=False, is_gap=False))
-        self._waiting += samples.size
+        else:
+            self._lane.add(samples.copy(), None, is_gap=False)
 
-    def skip(self, count: int, lost: bool = True) -> None:
+    def skip(self, count: int, lost: bool = True, *, cause: str = NEVER_ARRIVED) -> None:
         """Move the clock over `count` samples that were lost, or that were silent and not sent."""
-        self._add(_Part(silence(count), lost, is_gap=True))
+        self._lane.add(silence(count), cause if lost else None, is_gap=True)
 
-    def close(self) -> None:
-        """No more audio will come: the tail is scored, and then the verdicts end."""
-        self._closed = True
+    def close(self, *, cause: str | None = None) -> None:
+        """No more audio will come: the tail is scored, and then the verdicts end.
+
+        Give a `cause` if the audio goes on, but the rest cannot be heard.
+        """
+        if not self._lane.closed:
+            self._lane.closed, self._lane.cut_short = True, cause
 
     async def __aiter__(self) -> AsyncIterator[Verdict]:
-        while isinstance(item := await self._outbox.get(), Verdict):
+        while isinstance(item := await self._lane.outbox.get(), Verdict):
             yield item
-        self._outbox.put_nowait(item)  # so that a second loop ends too
+        self._lane.outbox.put_nowait(item)  # so that a second loop ends too
         if item:
             raise item
-
-    def _add(self, part: _Part) -> None:
-        if self._closed:
-            raise StreamguardError("this stream is closed; open another with pool.stream()")
-        if part.samples.size:
-            self._inbox.append((time.monotonic(), part))
-
-    def _take(self, seconds: float) -> list[_Part]:
-        parts, room = [], round(seconds * self.sample_rate)
-        while self._inbox and room:
-            part = self._inbox[0][1]
-            taken, part.samples = part.samples[:room], part.samples[room:]
-            parts.append(_Part(taken, part.lost, part.is_gap))
-            room -= taken.size
-            self._waiting -= 0 if part.is_gap else taken.size
-            if not part.samples.size:
-                self._inbox.popleft()
-        return parts
 
 
 class Pool:
@@ -105,10 +136,10 @@ class Pool:
     better than torch's own threads, which wait for each other at every operation.
     """
 
-    def __init__(self, detector: Detector, threads: int = 1) -> None:
+    def __init__(self, detector: Engine, threads: int = 1) -> None:
         self._threads = threads
-        self._detector = detector
-        self._streams: list[PooledStream] = []
+        self._engine = detector
+        self._lanes: list[_Lane] = []
         self._round_s = 0.0
         self._running = False
 
@@ -119,8 +150,8 @@ class Pool:
 
     async def __aexit__(self, *exception: object) -> None:
         self._running = False
-        for stream in self._streams:
-            stream.close()
+        for lane in self._lanes:
+            lane.closed = True
         await self._task
 
     def stream(self, sample_rate: int = SAMPLE_RATE, channel: int = 0) -> PooledStream:
@@ -128,8 +159,8 @@ class Pool:
             raise StreamguardError(
                 "the pool is not running; use `async with Pool(detector) as pool`"
             )
-        self._streams.append(stream := PooledStream(self._detector.stream(sample_rate, channel)))
-        return stream
+        self._lanes.append(lane := _Lane(self._engine.open(sample_rate, channel)))
+        return PooledStream(lane)
 
     @property
     def overloaded(self) -> bool:
@@ -138,7 +169,7 @@ class Pool:
 
     async def _run(self) -> None:
         with ThreadPoolExecutor(self._threads, "streamguard") as worker:
-            while self._running or self._streams:
+            while self._running or self._lanes:
                 began = time.monotonic()
                 behind = await self._round(worker)
                 taken_s = time.monotonic() - began
@@ -148,49 +179,29 @@ class Pool:
     async def _round(self, worker: ThreadPoolExecutor) -> bool:
         """Score a fair share of each stream's audio, and say whether any was left over."""
         due = {
-            s: s._inbox[0][0] if s._inbox else time.monotonic()
-            for s in self._streams
-            if s._inbox or s._closed
+            lane: lane.inbox[0].arrived if lane.inbox else time.monotonic()
+            for lane in self._lanes
+            if lane.inbox or lane.closed
         }
         if not due:
             return False
-        parts = {stream: stream._take(BLOCK_S) for stream in due}
-        for stream in (behind := [stream for stream in due if stream._inbox]):
-            parts[stream] += stream._take(CATCH_UP_S / len(behind))
-        left_over = any(stream._inbox for stream in behind)
-        ending = {stream for stream in due if stream._closed and not stream._inbox}
-        work = [(stream._stream, parts[stream], stream in ending) for stream in due]
-        failure = None
-        try:
-            scored = await self._score_in_shares(worker, work)
-        except Exception as error:  # such as a GPU out of memory; later streams may fare better
-            failure, ending, scored = error, set(due), [[] for _ in due]
-        for (stream, arrived), verdicts in zip(due.items(), scored, strict=True):
-            if verdicts or stream in ending:
-                stream.summary = stream._stream.summary
-                stream.delay_s = time.monotonic() - arrived
-            for verdict in verdicts:
-                stream._outbox.put_nowait(verdict)
-            if stream in ending:
-                stream.close()
-                stream._outbox.put_nowait(failure)
-                self._streams.remove(stream)
+        parts = {lane: lane.take(BLOCK_S) for lane in due}
+        for lane in (behind := [lane for lane in due if lane.inbox]):
+            parts[lane] += lane.take(CATCH_UP_S / len(behind))
+        left_over = any(lane.inbox for lane in behind)
+        feeds = [
+            Feed(lane.state, parts[lane], lane.closed and not lane.inbox, lane.cut_short)
+            for lane in due
+        ]
+        outcomes = await self._step_in_shares(worker, feeds)
+        for (lane, arrived), outcome in zip(due.items(), outcomes, strict=True):
+            lane.deliver(outcome, arrived)
+        self._lanes = [lane for lane in self._lanes if not lane.state.finished]
         return left_over
 
-    async def _score_in_shares(
-        self, worker: ThreadPoolExecutor, work: _Work
-    ) -> list[list[Verdict]]:
-        size, loop = max(-(-len(work) // self._threads), SMALLEST_SHARE), asyncio.get_running_loop()
-        shares = [work[start : start + size] for start in range(0, len(work), size)]
-        scored = await asyncio.gather(*(loop.run_in_executor(worker, _score, s) for s in shares))
-        return [verdicts for share in scored for verdicts in share]
-
-
-def _score(work: _Work) -> list[list[Verdict]]:
-    for stream, parts, ending in work:
-        for lost, run in groupby(parts, lambda part: part.lost):
-            stream.queue(np.concatenate([as_float32(part.samples) for part in run]), lost)
-        if ending:
-            stream.queue_end()
-    scored = score_queued([stream for stream, _, _ in work])
-    return [[verdict for _, verdict in own] for own in scored]
+    async def _step_in_shares(self, worker: ThreadPoolExecutor, feeds: list[Feed]) -> list[Outcome]:
+        size = max(-(-len(feeds) // self._threads), SMALLEST_SHARE)
+        shares = [feeds[start : start + size] for start in range(0, len(feeds), size)]
+        loop = asyncio.get_running_loop()
+        stepped = await asyncio.gather(*(loop.run_in_executor(worker, step, s) for s in shares))
+        return [outcome for share in stepped for outcome in share]

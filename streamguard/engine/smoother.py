@@ -1,18 +1,18 @@
-"""From the readings of overlapping windows to steady verdicts and a summary."""
+"""From the scores of overlapping windows to steady verdicts and a summary."""
 
 import math
 from dataclasses import dataclass
 
 from streamguard.audio.timing import BLOCK_S, SAMPLE_RATE, WINDOW_S
-from streamguard.engine.windows import Reading
+from streamguard.engine.losses import Losses
+from streamguard.engine.windows import WindowScore
 from streamguard.models.calibration import Calibration
-from streamguard.results import Label, Summary, Verdict
+from streamguard.results import Label, Reason, Summary, Verdict
 
 MEMORY_S = 4.0  # of speech before the window
 SPEECH_TO_CLEAR_S = 1.0
 SPEECH_TO_ACCUSE_S = 1.5
 PAUSE_BLOCKS = 3  # a verdict stands through this many blocks without speech
-LEAST_HEARD_TO_CLEAR = 0.9
 PEAK_FREE_S = 30
 
 # In units of the score.
@@ -55,46 +55,65 @@ class Smoother:
         self._peak = -math.inf
         self._outlier: float | None = None
 
-    def update(self, reading: Reading) -> Verdict:
-        end_s = reading.end / SAMPLE_RATE
+    def update(self, window: WindowScore, unheard: bool = False) -> Verdict:
+        """The verdict after one more block, which is never cleared if it is `unheard`."""
+        end_s = window.end / SAMPLE_RATE
         start_s = max(0.0, math.ceil(end_s / BLOCK_S) * BLOCK_S - WINDOW_S)
         alert = False
-        if reading.logit is None:
+        if window.logit is None:
             self._quiet_blocks += 1
-            if self._quiet_blocks > PAUSE_BLOCKS:
-                return Verdict("no_speech", None, self._channel, start_s, end_s, alert)
         else:
-            self._quiet_blocks, self._outlier = 0, reading.outlier
-            alert = self._hear(reading.logit, reading.replay or 0.0, reading.speech_s)
-        label = "uncertain" if self._disputed else self._label
-        score, replay = self._score(self._recent), self._replay_score(self._recent)
+            self._quiet_blocks, self._outlier = 0, window.outlier
+            alert = self._hear(window.logit, window.replay or 0.0, window.speech_s)
+        label: Label = "no_speech"
+        score = replay = outlier = None
+        if self._quiet_blocks <= PAUSE_BLOCKS:
+            label = "uncertain" if self._disputed else self._label
+            score, replay = self._score(self._recent), self._replay_score(self._recent)
+            outlier = self._outlier
+        reason: Reason | None = None
+        if unheard and label != "spoof":
+            label, score, reason = "uncertain", score or 0.0, "lost_audio"
         return Verdict(
-            label, score, self._channel, start_s, end_s, alert, self._outlier, replay_score=replay
+            label,
+            score,
+            self._channel,
+            start_s,
+            end_s,
+            alert,
+            outlier,
+            replay_score=replay,
+            reason=reason,
         )
 
-    def summary(self, duration_s: float, heard_fraction: float) -> Summary:
+    def summary(self, losses: Losses) -> Summary:
         """All the speech taken together, unless a stretch of it was a spoof on its own."""
-        label: Label = "no_speech"
-        score = None
-        if speech_s := self._whole.speech_s:
-            score = self._score(self._whole)
-            # The longer a genuine call, the higher its worst moment is by chance.
-            peak = self._peak - PEAK_DISCOUNT * math.log(max(speech_s / PEAK_FREE_S, 1))
-            score = max(score, peak)
-            label = judge(self._calibration, score, speech_s)
-            if label == "genuine" and (self._alerts or heard_fraction < LEAST_HEARD_TO_CLEAR):
-                label = "uncertain"
-        speech_s = min(speech_s, duration_s)
+        label, score = self.judge_whole()
+        reason: Reason | None = None
+        if not losses.fully_heard and label != "spoof":
+            label, score, reason = "uncertain", score or 0.0, "lost_audio"
         return Summary(
             label,
             score,
             self._channel,
-            duration_s,
-            speech_s,
-            heard_fraction,
+            losses.duration_s,
+            min(self._whole.speech_s, losses.duration_s),
+            losses.heard_fraction,
             self._alerts,
+            losses.cause,
             replay_score=self._replay_score(self._whole),
+            reason=reason,
         )
+
+    def judge_whole(self) -> tuple[Label, float | None]:
+        """The label and score of what was heard."""
+        if not (speech_s := self._whole.speech_s):
+            return "no_speech", None
+        # The longer a genuine call, the higher its worst moment is by chance.
+        peak = self._peak - PEAK_DISCOUNT * math.log(max(speech_s / PEAK_FREE_S, 1))
+        score = max(self._score(self._whole), peak)
+        label = judge(self._calibration, score, speech_s)
+        return "uncertain" if label == "genuine" and self._alerts else label, score
 
     def _hear(self, logit: float, replay: float, window_s: float) -> bool:
         """Take in a window, and say whether it turned the label to `spoof`."""

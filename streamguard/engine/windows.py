@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from streamguard.audio.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
 from streamguard.engine.gate import GateState, SpeechGate
+from streamguard.engine.threads import run_on
 from streamguard.features.blocks import Block, BlockCutter
 from streamguard.models.inference import prepare
 from streamguard.models.network import Inputs, Network, window_table
@@ -20,8 +21,8 @@ WINDOWS_PER_BATCH = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """The network's opinion of the window that ends with a block."""
+class WindowScore:
+    """The network's output for the window that ends with a block."""
 
     end: int
     logit: float | None  # None if that block holds no speech
@@ -39,27 +40,33 @@ class Window:
     gate: GateState = field(default_factory=GateState)
     blocks: deque[Tensor | None] = field(default_factory=lambda: deque(maxlen=WINDOW_BLOCKS))
 
+    def copy(self) -> "Window":
+        return Window(replace(self.gate, memory=self.gate.memory.copy()), self.blocks.copy())
+
 
 class WindowScorer:
     """Shared by all streams, and keeps nothing of any."""
 
     def __init__(self, network: Network, device: torch.device) -> None:
-        self._network = prepare(network, device)
+        self._network = run_on(device, lambda: prepare(network, device))
         self._device = device
         self._gate = SpeechGate()
         self.features = network.features
-        self._warm_up()
+        run_on(device, self._warm_up)
 
     @torch.inference_mode()
     def _warm_up(self) -> None:
         """Compile the kernels now, not on the first packet of a live call."""
         silence = BlockCutter(self.features).push(np.zeros(BLOCK_SAMPLES, np.float32))
-        self.advance([(Window(), silence)])
+        self._advance([(Window(), silence)])
         self._encode(silence)
 
+    def advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[WindowScore]]:
+        """Move each window over its new blocks, with a score for each block."""
+        return run_on(self._device, lambda: self._advance(streams))
+
     @torch.inference_mode()
-    def advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[Reading]]:
-        """Move each window over its new blocks, with a reading for each block."""
+    def _advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[WindowScore]]:
         speech = self._gate.find_speech([(window.gate, blocks) for window, blocks in streams])
         steps = [
             (index, block, flag)
@@ -75,16 +82,16 @@ class WindowScorer:
             held.append(next(encoded) if flag else None)
             contents.append([entry for entry in held if entry is not None] if flag else [])
         logits = iter(self._classify([content for content in contents if content]))
-        readings: list[list[Reading]] = [[] for _ in streams]
+        scores: list[list[WindowScore]] = [[] for _ in streams]
         for (index, block, flag), content in zip(steps, contents, strict=True):
             logit, block_logit, replay, outlier = next(logits) if flag else (None,) * 4
             peak = float(np.abs(block.samples).max())
-            readings[index].append(
-                Reading(
+            scores[index].append(
+                WindowScore(
                     block.end, logit, len(content) * BLOCK_S, block_logit, peak, replay, outlier
                 )
             )
-        return readings
+        return scores
 
     def _encode(self, blocks: list[Block]) -> list[Tensor]:
         encoded: list[Tensor] = []

@@ -7,15 +7,16 @@ from streamguard.results import Judgement, Verdict
 
 Event = dict[str, Any]
 
+OPTIONAL = {"reconstruction_error", "reason", "loss_cause"}  # left out when they have no value
+
 
 def events(source: str, result: Judgement) -> list[Event]:
     """The result's event, followed by an alert if it raises one."""
     event: Event = {"type": type(result).__name__.lower(), "source": source}
     for field in fields(result):
         value = getattr(result, field.name)
-        event[field.name] = round(value, 4) if isinstance(value, float) else value
-    if isinstance(result, Verdict) and result.reconstruction_error is None:
-        del event["reconstruction_error"]
+        if value is not None or field.name not in OPTIONAL:
+            event[field.name] = round(value, 4) if isinstance(value, float) else value
     if isinstance(result, Verdict) and event.pop("alert"):
         return [event, event | {"type": "alert"}]
     return [event]

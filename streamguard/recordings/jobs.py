@@ -14,8 +14,9 @@ from pathlib import Path
 
 import torch
 
-from streamguard.detector import Detector, load
+from streamguard.engine.core import Engine
 from streamguard.errors import ModelError, StreamguardError
+from streamguard.models.store import read_model
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.scan import Scan, Selection, scan_together
 from streamguard.results import Verdict
@@ -136,8 +137,8 @@ def _follow_parent() -> None:
 
 
 @cache
-def _detector(model: str, compute: str, version: str) -> Detector:
-    detector = load(model, compute)
+def _detector(model: str, compute: str, version: str) -> Engine:
+    detector = Engine(read_model(model), compute)
     if detector.version != version:
         raise ModelError(f"a worker has model {detector.version}, not {version}; install the same")
     return detector

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import numpy as np
 
 from streamguard.audio.timing import BLOCK_S
-from streamguard.detector import Detector
+from streamguard.engine.core import Engine
 from streamguard.output.events import Event
 from streamguard.recordings.excerpts import EXCERPT_S, excerpts
 from streamguard.recordings.findings import Findings
@@ -39,7 +39,7 @@ class Chart:
 class Report:
     """Gathers findings, keeping the details only of the riskiest recordings."""
 
-    def __init__(self, path: Path, detector: Detector, selection: Selection) -> None:
+    def __init__(self, path: Path, detector: Engine, selection: Selection) -> None:
         self._path = path
         self._detector = detector
         self._selection = selection

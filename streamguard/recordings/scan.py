@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -13,16 +13,14 @@ from streamguard.audio.files import AudioFile
 from streamguard.audio.samples import as_float32, check_samples
 from streamguard.audio.source import Source
 from streamguard.audio.timing import clock
-from streamguard.engine.stream import Stream, score_queued
-from streamguard.engine.windows import Reading
+from streamguard.engine.core import Engine
+from streamguard.engine.step import Feed, Outcome, Part, StreamState, step
+from streamguard.engine.windows import WindowScore
 from streamguard.errors import AudioError
 from streamguard.recordings.channels import distinct_channels
 from streamguard.recordings.segments import find_segments
 from streamguard.recordings.timeline import Timeline
 from streamguard.results import Segment, Summary, Verdict
-
-if TYPE_CHECKING:
-    from streamguard.detector import Detector
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +40,7 @@ class Scan(Iterator[Verdict]):
     """A recording's verdicts in order of time. Once they end, the other results are filled in."""
 
     def __init__(
-        self, detector: "Detector", name: str, selection: Selection, source: Source | None = None
+        self, engine: Engine, name: str, selection: Selection, source: Source | None = None
     ) -> None:
         self.name = name
         self.summaries: list[Summary] = []
@@ -52,37 +50,51 @@ class Scan(Iterator[Verdict]):
         """What is wrong with a recording that could be scored only in part."""
         self.error: AudioError | None = None
         self.progress = 0.0
-        self._detector = detector
+        self._engine = engine
         self._selection = selection
-        self._streams: list[Stream] = []
-        self._feeding = self._feed(source)
+        self._streams: list[StreamState] = []
+        self.feeds = self._feed(source)
+        """For each step, a feed for each channel; `take` is given their outcomes."""
         self._verdicts: Iterator[Verdict] | None = None  # unstarted, it would keep the scan alive
 
     def __next__(self) -> Verdict:
         self._verdicts = self._verdicts or self._alone()
         return next(self._verdicts)
 
+    def take(self, outcomes: Sequence[Outcome]) -> Iterator[tuple[WindowScore, Verdict]]:
+        """The verdicts of one step in order of time, on the recording's own clock."""
+        if errors := [outcome.error for outcome in outcomes if outcome.error]:
+            raise errors[0]
+        shift = self._selection.start_s
+        scored = [zip(outcome.scores, outcome.verdicts, strict=True) for outcome in outcomes]
+        for moment in zip(*scored, strict=True):
+            for timeline, (window, verdict) in zip(self.timelines, moment, strict=True):
+                if shift:
+                    verdict = replace(
+                        verdict, start_s=verdict.start_s + shift, end_s=verdict.end_s + shift
+                    )
+                timeline.add(window, verdict)
+                yield window, verdict
+
     def _alone(self) -> Iterator[Verdict]:
         yield from (verdict for _, _, verdict in scan_together([self]))
         if self.error:
             raise self.error
 
-    def _feed(self, source: Source | None) -> Iterator[bool]:
-        """Queue audio in the streams, pausing each time that there is some to score."""
+    def _feed(self, source: Source | None) -> Iterator[list[Feed]]:
+        """The results are filled in after the last feeds have been scored."""
         try:
             source = source or AudioFile(Path(self.name))
             self._open_streams(source)
-            yield from self._queue_selection(source)
+            yield from self._feed_selection(source)
         except AudioError as error:
             self.error = AudioError(f"{self.name}: {error}")
             return
-        for stream in self._streams:
-            stream.queue_end()
-        yield True
+        yield [Feed(stream, last=True) for stream in self._streams]
         self.damage = source.damage
         for stream, timeline in zip(self._streams, self.timelines, strict=True):
             summary = stream.summary
-            segments = find_segments(timeline, summary, self._detector.calibration)
+            segments = find_segments(timeline, summary, self._engine.calibration)
             if summary.label == "genuine" and any(part.label == "spoof" for part in segments):
                 summary = replace(summary, label="uncertain")
             self.summaries.append(summary)
@@ -101,10 +113,10 @@ class Scan(Iterator[Verdict]):
             channels = sorted(map(int, set(wanted)))
         elif source.channels > 1 and (again := source.reopened()):
             channels = distinct_channels(again, self._selection.end_s)
-        self._streams = [self._detector.stream(source.sample_rate, n) for n in channels]
+        self._streams = [self._engine.open(source.sample_rate, n) for n in channels]
         self.timelines = [Timeline(n, start_s, start_s) for n in channels]
 
-    def _queue_selection(self, source: Source) -> Iterator[bool]:
+    def _feed_selection(self, source: Source) -> Iterator[list[Feed]]:
         # Decoding up to the start is slower than seeking, but exact in every format.
         rate, position = source.sample_rate, 0
         start, end = round(self._selection.start_s * rate), self._selection.end_s * rate
@@ -118,27 +130,20 @@ class Scan(Iterator[Verdict]):
                 self.progress = min(position / min(rate * (source.expected_s or math.inf), end), 1)
                 if self._selection.channels == "mix":
                     samples = np.mean(as_float32(samples), axis=0, keepdims=True)
-                for stream, timeline in zip(self._streams, self.timelines, strict=True):
-                    check_samples(samples[timeline.channel])
-                    stream.queue(samples[timeline.channel], piece.lost)
+                parts = [Part(samples[line.channel], piece.loss_cause) for line in self.timelines]
+                for part in parts:
+                    check_samples(part.samples)
+                yield [Feed(s, [part]) for s, part in zip(self._streams, parts, strict=True)]
                 if position >= end:
                     return
-                yield True
         if position <= start:
             raise AudioError(f"it ends at {clock(position / rate)}; choose an earlier start")
 
 
-def scan_together(scans: Sequence[Scan]) -> Iterator[tuple[Scan, Reading, Verdict]]:
+def scan_together(scans: Sequence[Scan]) -> Iterator[tuple[Scan, WindowScore, Verdict]]:
     """Run scans in step, so that they share batches. One that fails keeps its `error`."""
-    while scans := [scan for scan in scans if next(scan._feeding, False)]:
-        scored = iter(score_queued([stream for scan in scans for stream in scan._streams]))
-        for scan in scans:
-            shift = scan._selection.start_s
-            for moment in zip(*[next(scored) for _ in scan._streams], strict=True):
-                for timeline, (reading, verdict) in zip(scan.timelines, moment, strict=True):
-                    if shift:
-                        verdict = replace(
-                            verdict, start_s=verdict.start_s + shift, end_s=verdict.end_s + shift
-                        )
-                    timeline.add(reading, verdict)
-                    yield scan, reading, verdict
+    while due := {scan: feeds for scan in scans if (feeds := next(scan.feeds, None))}:
+        outcomes = iter(step([feed for feeds in due.values() for feed in feeds]))
+        for scan, feeds in due.items():
+            for window, verdict in scan.take([next(outcomes) for _ in feeds]):
+                yield scan, window, verdict

@@ -4,7 +4,7 @@ import math
 from array import array
 from dataclasses import dataclass, field
 
-from streamguard.engine.windows import Reading
+from streamguard.engine.windows import WindowScore
 from streamguard.results import Verdict
 
 
@@ -20,9 +20,9 @@ class Timeline:
     scores: "array[float]" = field(default_factory=lambda: array("f"))
     replays: "array[float]" = field(default_factory=lambda: array("f"))
 
-    def add(self, reading: Reading, verdict: Verdict) -> None:
+    def add(self, window: WindowScore, verdict: Verdict) -> None:
         self.end_s = verdict.end_s
-        self.peaks.append(reading.peak)
-        self.logits.append(math.nan if reading.block_logit is None else reading.block_logit)
+        self.peaks.append(window.peak)
+        self.logits.append(math.nan if window.block_logit is None else window.block_logit)
         self.scores.append(math.nan if verdict.spoof_score is None else verdict.spoof_score)
         self.replays.append(math.nan if verdict.replay_score is None else verdict.replay_score)

@@ -10,7 +10,7 @@ from functools import partial
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from streamguard.detector import Detector
+from streamguard.engine.core import Engine
 from streamguard.engine.pool import Pool
 from streamguard.errors import SettingsError
 from streamguard.server.calls import Switchboard
@@ -33,7 +33,7 @@ class Service:
 
 @asynccontextmanager
 async def running(
-    detector: Detector,
+    detector: Engine,
     config: Config,
     secrets: Secrets,
     as_json: bool | None = None,
@@ -85,7 +85,7 @@ async def _site(
     board: Switchboard,
     inputs: InputSettings,
     config: Config,
-    detector: Detector,
+    detector: Engine,
     secrets: Secrets,
 ) -> AsyncIterator[Address]:
     site = Site(board, detector, config, secrets)

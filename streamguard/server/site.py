@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from streamguard.detector import Detector
+from streamguard.engine.core import Engine
 from streamguard.errors import AudioError, BusyError
 from streamguard.output.events import Event, error_event
 from streamguard.server.access import check_access
@@ -34,7 +34,7 @@ PAGE_HEADERS = {
 
 class Site:
     def __init__(
-        self, board: Switchboard, detector: Detector, config: Config, secrets: Secrets
+        self, board: Switchboard, detector: Engine, config: Config, secrets: Secrets
     ) -> None:
         self._board = board
         self._config = config

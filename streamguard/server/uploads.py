@@ -7,7 +7,7 @@ from pathlib import Path
 from aiohttp import web
 
 from streamguard.audio.files import AudioFile
-from streamguard.detector import Detector
+from streamguard.engine.core import Engine
 from streamguard.errors import AudioError, BusyError
 from streamguard.output.events import Event
 from streamguard.recordings.findings import Findings
@@ -20,7 +20,7 @@ RECEIVING_S = 120
 
 
 class Uploads:
-    def __init__(self, board: Switchboard, detector: Detector) -> None:
+    def __init__(self, board: Switchboard, detector: Engine) -> None:
         self._board = board
         self._detector = detector
         self._places = asyncio.Semaphore(AT_ONCE)

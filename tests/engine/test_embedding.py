@@ -12,6 +12,7 @@ import streamguard
 from helpers import GENUINE, assert_same_verdicts, packets, run_stream
 from livekit_room import judge_track
 from streamguard.engine import pool as pool_module
+from streamguard.engine.windows import WindowScorer
 from streamguard.pipecat import StreamguardProcessor
 
 
@@ -51,14 +52,14 @@ def test_pooled_streams_match_plain_ones(detector, genuine, synthetic, monkeypat
 def test_the_loop_goes_on_while_the_worker_is_stuck_and_excess_is_dropped(
     detector, genuine, monkeypatch
 ):
-    stuck, release, score = threading.Event(), threading.Event(), pool_module._score
+    stuck, release, score = threading.Event(), threading.Event(), pool_module.step
 
     def slow(work):
         stuck.set()
         assert release.wait(30)
         return score(work)
 
-    monkeypatch.setattr(pool_module, "_score", slow)
+    monkeypatch.setattr(pool_module, "step", slow)
     monkeypatch.setattr(pool_module, "BACKLOG_S", 6)
 
     async def job(pool):
@@ -73,18 +74,60 @@ def test_the_loop_goes_on_while_the_worker_is_stuck_and_excess_is_dropped(
 
     stream = in_pool(detector, job)
     assert (stream.dropped_s, stream.summary.duration_s) == (5.3, 15.9)
-    assert stream.summary.label == "uncertain"
+    assert (stream.summary.label, stream.summary.loss_cause) == ("uncertain", pool_module.DROPPED)
 
 
-def test_a_failure_in_the_worker_reaches_the_reader(detector, genuine, monkeypatch):
+def test_a_failure_reaches_its_own_reader_and_ends_no_other_call(detector, genuine, monkeypatch):
+    advance = WindowScorer.advance
+
+    def failing_on_loud_audio(scorer, streams):
+        scores = advance(scorer, streams)  # so that every window in the batch has moved
+        if any(block.samples.max() > 10 for _, blocks in streams for block in blocks):
+            raise ZeroDivisionError
+        return scores
+
     async def job(pool):
-        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(pool_module, "_score", lambda work: 1 / 0)
-            await drained(pool.stream())
-        (stream := pool.stream()).push(genuine)
+        bad, good = pool.stream(), pool.stream()
+        bad.push(np.r_[genuine[:32_000], genuine * 1000])
+        good.push(genuine)
+        with pytest.raises(ZeroDivisionError):
+            [verdict async for verdict in bad]
+        return await drained(good), bad.summary
+
+    monkeypatch.setattr(WindowScorer, "advance", failing_on_loud_audio)
+    verdicts, summary = in_pool(detector, job)
+    assert_same_verdicts(verdicts, run_stream(detector, [genuine])[0])
+    assert (summary.label, summary.loss_cause) == ("uncertain", "scoring failed")
+
+
+@pytest.mark.parametrize("kind", [bytearray, memoryview])
+def test_the_pool_takes_any_kind_of_bytes(detector, genuine, kind):
+    samples = (genuine[:32_000] * 32768).astype("<i2")
+
+    async def job(pool):
+        (stream := pool.stream()).push(kind(samples.tobytes()))
         return await drained(stream)
 
-    assert len(in_pool(detector, job)) == 11
+    assert_same_verdicts(in_pool(detector, job), run_stream(detector, [samples])[0])
+
+
+def test_causes_of_loss_reach_a_pooled_summary(detector, genuine):
+    async def job(pool):
+        lossy, silent, cut = streams = [pool.stream() for _ in range(3)]
+        lossy.skip(8000, cause="an unknown codec")
+        silent.skip(8000, lost=False)
+        for stream in streams:
+            stream.push(genuine)
+        cut.close(cause="the server stopped")
+        for stream in streams:
+            await drained(stream)
+        return [(stream.summary.label, stream.summary.loss_cause) for stream in streams]
+
+    assert in_pool(detector, job) == [
+        ("uncertain", "an unknown codec"),
+        ("genuine", None),
+        ("uncertain", "the server stopped"),
+    ]
 
 
 def test_the_pipecat_processor_judges_and_passes_frames_on(detector, synthetic):

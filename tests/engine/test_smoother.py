@@ -3,21 +3,23 @@ from itertools import groupby
 import numpy as np
 import pytest
 
+from streamguard.engine.losses import Losses
 from streamguard.engine.smoother import Smoother
-from streamguard.engine.windows import Reading
+from streamguard.engine.windows import WindowScore
 from streamguard.models.calibration import Calibration
 
 CALIBRATION = Calibration(slope=1, offset=0, half_trust_s=1, spoof_at=2.5, genuine_at=-1)
 
 
-def smooth(blocks, heard_fraction=1):
+def smooth(blocks):
     """Smooth windows that each score the mean of their last eight blocks; None is a pause."""
     smoother, verdicts = Smoother(CALIBRATION), []
     for count, block in enumerate(blocks, 1):
         speech = [value for value in blocks[max(count - 8, 0) : count] if value is not None]
         logit = None if block is None else float(np.mean(speech))
-        verdicts.append(smoother.update(Reading(count * 8000, logit, len(speech) / 2)))
-    return verdicts, smoother.summary(len(blocks) / 2, heard_fraction)
+        verdicts.append(smoother.update(WindowScore(count * 8000, logit, len(speech) / 2)))
+    (losses := Losses(2)).add(len(blocks))
+    return verdicts, smoother.summary(losses)
 
 
 def labels(verdicts):
@@ -82,7 +84,3 @@ def test_a_pause_keeps_the_evidence_and_repeats_no_alert():
 def test_a_person_after_a_synthetic_prompt_is_not_accused():
     verdicts, _ = smooth([6] * 20 + [None] * 10 + [-3] * 8)
     assert labels(verdicts[30:]) == ["uncertain", "genuine"]
-
-
-def test_a_stream_with_lost_audio_is_not_cleared():
-    assert [smooth([-4] * 20, heard)[1].label for heard in (0.89, 0.9)] == ["uncertain", "genuine"]

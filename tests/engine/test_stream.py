@@ -72,6 +72,14 @@ def test_batched_streams_do_not_affect_each_other(detector, genuine, synthetic):
         assert_same_verdicts(verdicts[stream] + stream.finish(), run_stream(detector, [clip])[0])
 
 
+def test_a_batch_with_a_finished_stream_feeds_none(detector, genuine):
+    live, finished = detector.stream(), detector.stream()
+    finished.finish()
+    with pytest.raises(streamguard.StreamguardError, match="finished"):
+        detector.push({live: genuine, finished: genuine})
+    assert live.summary.duration_s == 0
+
+
 def test_threads_can_share_a_detector(detector, genuine, synthetic):
     def verdicts(clip):
         return run_stream(detector, packets(clip, 0))[0]

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from rich.progress import track
 
-from streamguard.detector import Detector
+from streamguard.engine.core import Engine
 from streamguard.engine.smoother import Smoother
-from streamguard.engine.windows import Reading
+from streamguard.engine.windows import WindowScore
 from streamguard.errors import TrainingError
 from streamguard.models.calibration import Calibration
 from streamguard.models.compute import choose_device
@@ -26,7 +26,7 @@ FEWEST_SPOOFS = 10
 CROPS_PER_CLIP, FEWEST_BATCHES, MOST_BATCHES = 4, 8, 200
 THRESHOLDS = (0.5, 100.0)  # below the lower one, a score is hardly evidence
 
-Recording = list[list[Reading]]  # for each channel
+Recording = list[list[WindowScore]]  # for each channel
 
 
 def recalibrate(
@@ -44,7 +44,7 @@ def recalibrate(
         # A fusion's weights are part of its settings.
         (network := header.network.build()).load_state_dict(model.network.state_dict())
         model = Model(header, network)
-    detector = Detector(model, compute)
+    detector = Engine(model, compute)
     heard = [_listen(detector, clip) for clip in track(genuine, "Scoring", console=console)]
     spoken = [r for r in heard if any(each.logit is not None for own in r for each in own)]
     calibration = _lowest_threshold(header.calibration, spoken, false_alarms)
@@ -83,10 +83,10 @@ def _refit(model: Model, clips: list[Clip], compute: str) -> Header:
     return header.model_copy(update={"calibration": calibration})
 
 
-def _listen(detector: Detector, clip: Clip) -> Recording:
-    scan, channels = Scan(detector, str(clip.path), Selection()), dict[int, list[Reading]]()
-    for _, reading, verdict in scan_together([scan]):
-        channels.setdefault(verdict.channel, []).append(reading)
+def _listen(detector: Engine, clip: Clip) -> Recording:
+    scan, channels = Scan(detector, str(clip.path), Selection()), dict[int, list[WindowScore]]()
+    for _, window, verdict in scan_together([scan]):
+        channels.setdefault(verdict.channel, []).append(window)
     if scan.error:
         raise scan.error
     return list(channels.values())
@@ -104,10 +104,10 @@ def _lowest_threshold(old: Calibration, recordings: list[Recording], share: floa
 
 
 def _accused(calibration: Calibration, recording: Recording) -> bool:
-    for readings in recording:
+    for windows in recording:
         smoother = Smoother(calibration)
-        if any(smoother.update(reading).alert for reading in readings):
+        if any(smoother.update(window).alert for window in windows):
             return True
-        if smoother.summary(math.inf, 1).label == "spoof":
+        if smoother.judge_whole()[0] == "spoof":
             return True
     return False

@@ -6,7 +6,7 @@ import numpy as np
 from rich.progress import track
 
 from streamguard.audio.timing import WINDOW_S
-from streamguard.detector import Detector
+from streamguard.engine.core import Engine
 from streamguard.errors import TrainingError
 from streamguard.models.cost import multiply_adds
 from streamguard.models.store import read_model
@@ -25,7 +25,7 @@ def score_clips(name: str, clips: Sequence[Clip], compute: str, crops: int, repl
     if replay and not model.header.calibration.replay:
         raise TrainingError(f"{name} has no replay_score; leave out --replay")
     notes = {"multiply_adds_per_s": float(multiply_adds(model.network))}
-    detector = Detector(model, compute)
+    detector = Engine(model, compute)
     found = _by_crops(detector, clips, crops) if crops else _whole(detector, clips)
     scores, labels = [], []
     for parts in track(found, "Scoring", len(clips), console=console):
@@ -43,12 +43,12 @@ def score_clips(name: str, clips: Sequence[Clip], compute: str, crops: int, repl
     return Scored(name, rows, np.array(scores), notes)
 
 
-def _whole(detector: Detector, clips: Sequence[Clip]) -> Iterator[list[Summary]]:
+def _whole(detector: Engine, clips: Sequence[Clip]) -> Iterator[list[Summary]]:
     for batch in jobs.batches(str(clip.path) for clip in clips):
         yield from ([best] for best in _run([Scan(detector, name, Selection()) for name in batch]))
 
 
-def _by_crops(detector: Detector, clips: Sequence[Clip], crops: int) -> Iterator[list[Summary]]:
+def _by_crops(detector: Engine, clips: Sequence[Clip], crops: int) -> Iterator[list[Summary]]:
     for clip in clips:
         channels, rate = decode(clip.path)
         starts = np.unique(np.linspace(0, max(channels.shape[1] / rate - WINDOW_S, 0), crops))
