@@ -1,19 +1,26 @@
 """The speech gate: Silero VAD's weights, run on whole blocks of many streams at once."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
+from safetensors.torch import load
 from torch import Tensor
 from torch.nn import functional
 
 from streamguard.audio.timing import BLOCK_SAMPLES
+from streamguard.errors import ModelError
 from streamguard.features.blocks import Block
 from streamguard_kernels.inference.lstm import run_lstm
+
+WEIGHTS = "silero_vad/data/silero_vad_16k.safetensors"
+# The thresholds below, and every model's calibration, hold for these weights only.
+WEIGHTS_SHA256 = "64cf7fecff23d5f1c4053940a94290b21959efae78b32b6e535f69758591797d"
 
 CHUNKS = 16  # Silero steps by 512 samples; stepping by 500 fits a block exactly
 CHUNK_STEP = BLOCK_SAMPLES // CHUNKS
@@ -60,13 +67,24 @@ class GateState:
         return samples
 
 
+def _read_weights() -> dict[str, Tensor]:
+    # Found by path, because importing silero_vad sets torch to one thread for everyone.
+    package = distribution("silero-vad")
+    path = Path(str(package.locate_file(WEIGHTS)))
+    content = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != WEIGHTS_SHA256:
+        raise ModelError(
+            f"silero-vad {package.version} lacks the weights that the speech gate was tuned with; "
+            "run pip install --force-reinstall --no-deps silero-vad==6.3"
+        )
+    return load(content)
+
+
 class SpeechGate:
     """Shared by all streams. It always runs on the CPU, where it costs less than a transfer."""
 
     def __init__(self) -> None:
-        # Found by path, because importing silero_vad sets torch to one thread for everyone.
-        path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")
-        self._weights = load_file(str(path))
+        self._weights = _read_weights()
         cell = {name.removeprefix("lstm_cell."): value for name, value in self._weights.items()}
         self._lstm_input = cell["weight_ih"], cell["bias_ih"] + cell["bias_hh"]
         self._lstm_recurrent = cell["weight_hh"].T.contiguous().numpy()

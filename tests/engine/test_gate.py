@@ -7,6 +7,7 @@ from scipy import signal
 
 from helpers import run_stream
 from streamguard.engine import gate
+from streamguard.errors import ModelError
 from streamguard.features.blocks import BlockCutter
 from streamguard.features.kinds import Waveform
 
@@ -77,3 +78,15 @@ def test_the_gate_agrees_with_sileros_own_model(genuine):
     ours = gate.SpeechGate().probabilities([(gate.GateState(), blocks)]).flatten()
     assert min(theirs) < 0.1 and max(theirs) > 0.9
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+@pytest.mark.parametrize("content", [None, b"another release's weights"])
+def test_other_weights_are_refused(tmp_path, monkeypatch, content):
+    (tmp_path / "silero_vad-9.0.dist-info").mkdir()
+    (tmp_path / "silero_vad-9.0.dist-info/METADATA").write_text("Name: silero-vad\nVersion: 9.0\n")
+    if content:
+        (tmp_path / gate.WEIGHTS).parent.mkdir(parents=True)
+        (tmp_path / gate.WEIGHTS).write_bytes(content)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ModelError, match=r"silero-vad 9\.0 lacks the weights"):
+        gate.SpeechGate()
