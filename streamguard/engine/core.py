@@ -22,6 +22,7 @@ class Engine:
         self.calibration = model.header.calibration
         self.version = model.version
         self.error_rates = model.header.error_rates
+        self.rates = model.header.rates
         self._scorer = WindowScorer(model.network, choose_device(compute))
 
     def open(self, sample_rate: int, channel: int) -> StreamState:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from streamguard.audio.timing import BLOCK_S, SAMPLE_RATE, WINDOW_S
+from streamguard.audio.timing import BLOCK_S, SAMPLE_RATE, WINDOW_BLOCKS, WINDOW_S
 from streamguard.engine.losses import Losses
 from streamguard.engine.windows import WindowScore
 from streamguard.models.calibration import Calibration
@@ -18,6 +18,7 @@ PEAK_FREE_S = 30
 # In units of the score.
 HYSTERESIS = 0.75  # of `genuine`; `spoof` holds down to half its threshold
 PEAK_DISCOUNT = 0.3  # for each factor of e by which the speech is longer than PEAK_FREE_S
+BELOW_FLAGGED = 0.01  # a doubt ranks under any flagged stretch
 CHANGE_MARGIN = 2.0  # by which windows of one voice may differ
 CHANGE_LIMIT = 6.0  # the summed excess over that margin which means another voice
 
@@ -40,120 +41,164 @@ class Evidence:
         self.replay += (replay - self.replay) * weight
 
 
+@dataclass(slots=True)
+class Suspicion:
+    """A stretch, counted in blocks, over which the score was at the spoof threshold."""
+
+    first: int
+    last: int
+    score: float  # the highest
+    peak: float = -math.inf  # the same, if it was high enough to flag the stretch by itself
+
+
 class Smoother:
     """The evidence of one stream."""
 
     def __init__(self, calibration: Calibration, channel: int = 0) -> None:
-        self._calibration = calibration
+        self.calibration = calibration
+        self.whole = Evidence()
+        self.suspicions: list[Suspicion] = []
         self._channel = channel
-        self._recent, self._whole = Evidence(), Evidence()
+        self._recent = Evidence()
         self._rise = self._fall = 0.0
         self._label: Label = "uncertain"
-        self._disputed = False
+        self._shown: Label = "uncertain"  # in the latest verdict that was not `no_speech`
+        self._disputed = self._suspecting = False
+        self._block = -1
         self._quiet_blocks = PAUSE_BLOCKS
+        self._since_pause_s = 0.0
         self._alerts = 0
-        self._peak = -math.inf
+        self._peak = self._doubt = -math.inf
         self._outlier: float | None = None
 
     def update(self, window: WindowScore, unheard: bool = False) -> Verdict:
         """The verdict after one more block, which is never cleared if it is `unheard`."""
-        end_s = window.end / SAMPLE_RATE
-        start_s = max(0.0, math.ceil(end_s / BLOCK_S) * BLOCK_S - WINDOW_S)
-        alert = False
+        self._block += 1
         if window.logit is None:
             self._quiet_blocks += 1
         else:
+            paused = self._quiet_blocks > PAUSE_BLOCKS
+            self._since_pause_s = BLOCK_S + (0 if paused else self._since_pause_s)
             self._quiet_blocks, self._outlier = 0, window.outlier
-            alert = self._hear(window.logit, window.replay or 0.0, window.speech_s)
+            self._hear(window.logit, window.replay or 0.0, window.speech_s)
         label: Label = "no_speech"
         score = replay = outlier = None
-        if self._quiet_blocks <= PAUSE_BLOCKS:
+        if self._quiet_blocks <= PAUSE_BLOCKS and self.whole.speech_s:
             label = "uncertain" if self._disputed else self._label
             score, replay = self._score(self._recent), self._replay_score(self._recent)
             outlier = self._outlier
         reason: Reason | None = None
         if unheard and label != "spoof":
             label, score, reason = "uncertain", score or 0.0, "lost_audio"
+        alert = label == "spoof" != self._shown
+        self._alerts += alert
+        self._shown = self._shown if label == "no_speech" else label
+        end_s = window.end / SAMPLE_RATE
+        times = max(0.0, math.ceil(end_s / BLOCK_S) * BLOCK_S - WINDOW_S), end_s
         return Verdict(
-            label,
-            score,
-            self._channel,
-            start_s,
-            end_s,
-            alert,
-            outlier,
-            replay_score=replay,
-            reason=reason,
+            label, score, self._channel, *times, alert, outlier, replay_score=replay, reason=reason
         )
 
-    def summary(self, losses: Losses) -> Summary:
-        """All the speech taken together, unless a stretch of it was a spoof on its own."""
-        label, score = self.judge_whole()
+    def summary(self, losses: Losses, doubt: float = -math.inf) -> Summary:
+        """`doubt` is the highest score of a stretch that hindsight found and did not flag."""
+        label, score = self.judge_whole(doubt)
         reason: Reason | None = None
-        if not losses.fully_heard and label != "spoof":
+        if label == "uncertain" and (self.suspicions or doubt > -math.inf):
+            reason = "suspect_stretch"
+        elif label != "spoof" and not losses.fully_heard:
             label, score, reason = "uncertain", score or 0.0, "lost_audio"
         return Summary(
             label,
             score,
             self._channel,
             losses.duration_s,
-            min(self._whole.speech_s, losses.duration_s),
+            min(self.whole.speech_s, losses.duration_s),
             losses.heard_fraction,
             self._alerts,
             losses.cause,
-            replay_score=self._replay_score(self._whole),
+            replay_score=self._replay_score(self.whole),
             reason=reason,
         )
 
-    def judge_whole(self) -> tuple[Label, float | None]:
-        """The label and score of what was heard."""
-        if not (speech_s := self._whole.speech_s):
+    def judge_whole(self, doubt: float = -math.inf) -> tuple[Label, float | None]:
+        """All the speech taken together, unless a stretch of it was suspect on its own."""
+        if not (speech_s := self.whole.speech_s):
             return "no_speech", None
-        # The longer a genuine call, the higher its worst moment is by chance.
-        peak = self._peak - PEAK_DISCOUNT * math.log(max(speech_s / PEAK_FREE_S, 1))
-        score = max(self._score(self._whole), peak)
-        label = judge(self._calibration, score, speech_s)
-        return "uncertain" if label == "genuine" and self._alerts else label, score
+        calibration = self.calibration
+        score = max(self._score(self.whole), self._peak - self._discount)
+        label = judge(calibration, score, speech_s)
+        if label == "spoof" or not (self.suspicions or doubt > -math.inf):
+            return label, score
+        doubt = max(doubt, self._doubt) - max(calibration.stretch_margin, self._discount)
+        return "uncertain", max(score, min(doubt, calibration.spoof_at - BELOW_FLAGGED))
 
-    def _hear(self, logit: float, replay: float, window_s: float) -> bool:
-        """Take in a window, and say whether it turned the label to `spoof`."""
+    def flags(self, suspicion: Suspicion) -> bool:
+        """Whether this stretch alone makes the summary `spoof`."""
+        return suspicion.peak - self._discount >= self.calibration.spoof_at
+
+    @property
+    def is_spoof_throughout(self) -> bool:
+        return judge(self.calibration, self._score(self.whole), self.whole.speech_s) == "spoof"
+
+    @property
+    def _discount(self) -> float:
+        """The longer a genuine call, the higher its worst moment is by chance."""
+        return PEAK_DISCOUNT * math.log(max(self.whole.speech_s / PEAK_FREE_S, 1))
+
+    def _hear(self, logit: float, replay: float, window_s: float) -> None:
         if self._voice_changed(logit, window_s):
             self._recent = Evidence(speech_s=window_s - BLOCK_S)
             self._rise = self._fall = 0.0
         self._recent.add(logit, replay, window_s, MEMORY_S)
-        self._whole.add(logit, replay, window_s)
-        score = self._score(self._recent)
-        previous = self._label
-        margin = stretch_margin(self._calibration, self._score(self._whole))
-        self._label = judge(self._calibration, score, self._recent.speech_s, previous, margin)
-        # A first impression does not count: it gives way to the full window that contains it.
-        settled = self._label == "spoof" and self._whole.speech_s >= WINDOW_S
-        if settled and score >= self._calibration.spoof_at + self._calibration.stretch_margin:
-            self._peak = max(self._peak, score)
-        alert = self._label == "spoof" != previous
-        self._alerts += alert
-        # Whoever speaks after a synthetic prompt must not inherit its label.
-        leans_genuine = self._calibration.score(logit, window_s) < 0
-        self._disputed = self._label == "spoof" and not alert and leans_genuine
-        return alert
+        self.whole.add(logit, replay, window_s)
+        score, previous = self._score(self._recent), self._label
+        margin = stretch_margin(self.calibration, self._score(self.whole))
+        self._label = judge(self.calibration, score, self._recent.speech_s, previous, margin)
+        self._disputed = self._label == previous == "spoof" and self._disputes(logit)
+        self._note_suspicion(score)
+
+    def _disputes(self, logit: float) -> bool:
+        """Whoever speaks after a synthetic prompt must not inherit its label."""
+        spoof_at = self.calibration.spoof_at
+        after_pause = self._since_pause_s <= WINDOW_S
+        needed = spoof_at if self._disputed else spoof_at / 2 if after_pause else 0
+        return self.calibration.score(logit, WINDOW_S) < needed
+
+    def _note_suspicion(self, score: float) -> None:
+        spoof_at = self.calibration.spoof_at
+        # A first impression gives way to the full window that contains it.
+        settled = self.whole.speech_s >= WINDOW_S and self._recent.speech_s >= SPEECH_TO_ACCUSE_S
+        self._suspecting &= score >= spoof_at / 2 and not self._disputed
+        if score < spoof_at or self._disputed or not (settled or self._label == "spoof"):
+            return
+        if not self._suspecting:
+            self._suspecting = True
+            self.suspicions.append(Suspicion(self._block + 1 - WINDOW_BLOCKS, self._block, score))
+        latest = self.suspicions[-1]
+        latest.last, latest.score = self._block, max(latest.score, score)
+        if settled:
+            self._doubt = max(self._doubt, score)
+            if score >= spoof_at + self.calibration.stretch_margin:
+                latest.peak = max(latest.peak, score)
+                self._peak = max(self._peak, score)
 
     def _voice_changed(self, logit: float, window_s: float) -> bool:
         """A two-sided cumulative-sum test of the window against the recent mean."""
         if not self._recent.speech_s:
             return False
-        scale = self._calibration.slope * self._calibration.trust(window_s)
+        scale = self.calibration.slope * self.calibration.trust(window_s)
         difference = scale * (logit - self._recent.logit)
         self._rise = max(0.0, self._rise + difference - CHANGE_MARGIN)
         self._fall = max(0.0, self._fall - difference - CHANGE_MARGIN)
         return max(self._rise, self._fall) > CHANGE_LIMIT
 
     def _score(self, evidence: Evidence) -> float:
-        return self._calibration.score(evidence.logit, evidence.speech_s)
+        return self.calibration.score(evidence.logit, evidence.speech_s)
 
     def _replay_score(self, evidence: Evidence) -> float | None:
         if not evidence.speech_s:
             return None
-        return self._calibration.replay_score(evidence.replay, evidence.speech_s)
+        return self.calibration.replay_score(evidence.replay, evidence.speech_s)
 
 
 def stretch_margin(calibration: Calibration, whole_score: float) -> float:

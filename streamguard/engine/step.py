@@ -8,6 +8,7 @@ import numpy as np
 
 from streamguard.audio.samples import Samples, as_float32
 from streamguard.engine.losses import Losses
+from streamguard.engine.segments import Conclusion, Timeline, conclude
 from streamguard.engine.smoother import Smoother
 from streamguard.engine.windows import Window, WindowScore, WindowScorer
 from streamguard.features.blocks import Block, BlockCutter
@@ -24,12 +25,13 @@ class StreamState:
     smoother: Smoother
     losses: Losses
     window: Window = field(default_factory=Window)
-    blocks: int = 0
+    timeline: Timeline = field(default_factory=Timeline)
+    conclusion: Conclusion | None = None
     finished: bool = False
 
     @property
     def summary(self) -> Summary:
-        return self.smoother.summary(self.losses)
+        return self.conclusion.summary if self.conclusion else self.smoother.summary(self.losses)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +88,8 @@ def step(feeds: Sequence[Feed]) -> list[Outcome]:
             _judge(work)
         except Exception as error:
             work.outcome.error = error
-        _close(work)
+        if work.outcome.error:
+            _give_up(work.feed)
     return [work.outcome for work in works]
 
 
@@ -98,8 +101,7 @@ def _cut(work: _Work) -> None:
         [np.empty(0, np.float32), *(as_float32(p.samples) for p in feed.parts)]
     )
     for block in state.cutter.push(samples, feed.last):
-        broken, unheard = state.losses.check_block(state.blocks)
-        state.blocks += 1
+        broken, unheard = state.losses.check_block(len(state.timeline.logits) + len(work.blocks))
         work.blocks.append(replace(block, after_break=True) if broken else block)
         work.unheard.append(unheard)
 
@@ -122,16 +124,20 @@ def _score(scorer: WindowScorer, batch: list[_Work]) -> None:
 
 
 def _judge(work: _Work) -> None:
-    state = work.feed.state
-    for score, unheard in zip(work.outcome.scores, work.unheard, strict=False):
-        work.outcome.verdicts.append(state.smoother.update(score, unheard))
-
-
-def _close(work: _Work) -> None:
-    feed, state = work.feed, work.feed.state
     if work.outcome.error:
-        unscored = sum(part.samples.size for part in feed.parts if part.loss_cause is None)
-        state.losses.cut_short("scoring failed", unscored)
-    elif feed.last and feed.cut_short:
-        state.losses.cut_short(feed.cut_short)
-    state.finished = feed.last or work.outcome.error is not None
+        return
+    feed, state = work.feed, work.feed.state
+    for score, unheard in zip(work.outcome.scores, work.unheard, strict=True):
+        work.outcome.verdicts.append(verdict := state.smoother.update(score, unheard))
+        state.timeline.add(score, verdict, unheard)
+    if feed.last:
+        if feed.cut_short:
+            state.losses.cut_short(feed.cut_short)
+        state.conclusion = conclude(state.timeline, state.smoother, state.losses)
+        state.finished = True
+
+
+def _give_up(feed: Feed) -> None:
+    unscored = sum(part.samples.size for part in feed.parts if part.loss_cause is None)
+    feed.state.losses.cut_short("scoring failed", unscored)
+    feed.state.finished = True

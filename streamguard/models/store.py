@@ -14,6 +14,7 @@ from streamguard.models import NetworkSettings, int8
 from streamguard.models.architectures.fusion import Fusion, FusionSettings, MemberSettings
 from streamguard.models.calibration import Calibration, averaged
 from streamguard.models.network import Network
+from streamguard.models.rates import Rates
 from streamguard.settings import Settings
 
 FORMAT_VERSION = "1"
@@ -25,6 +26,7 @@ class Header(Settings):
     network: NetworkSettings
     calibration: Calibration
     error_rates: str  # in plain words, for reports
+    rates: tuple[Rates, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

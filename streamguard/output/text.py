@@ -3,7 +3,13 @@
 import re
 
 from streamguard.audio.timing import clock
-from streamguard.results import Summary, Verdict
+from streamguard.results import Reason, Summary, Verdict
+
+# Why a result is uncertain, worded to follow "because".
+REASONS: dict[Reason, str] = {
+    "lost_audio": "some of the audio was lost",
+    "suspect_stretch": "a stretch sounds synthetic, but not clearly enough to flag",
+}
 
 
 def printable(text: str) -> str:
@@ -33,7 +39,8 @@ def parse_time(text: str) -> float:
 
 def verdict_line(verdict: Verdict) -> str:
     channel = f"  channel {verdict.channel}" if verdict.channel else ""
-    return f"{clock(verdict.end_s):>9}  {_judged(verdict)}{channel}{'  ALERT' * verdict.alert}"
+    note = "  ALERT" if verdict.alert else f"  {REASONS[verdict.reason]}" if verdict.reason else ""
+    return f"{clock(verdict.end_s):>9}  {_judged(verdict)}{channel}{note}"
 
 
 def summary_line(summary: Summary, source: str) -> str:
@@ -43,8 +50,12 @@ def summary_line(summary: Summary, source: str) -> str:
 
 def remarks(summary: Summary, name_channel: bool = False) -> list[str]:
     notes = [f"channel {summary.channel}"] if name_channel or summary.channel else []
-    if summary.heard_fraction < 1:
-        notes.append(f"{100 * (1 - summary.heard_fraction):.1f} % of the audio lost")
+    if summary.reason and summary.reason != "lost_audio":
+        notes.append(REASONS[summary.reason])
+    if summary.loss_cause:
+        share = 1 - summary.heard_fraction
+        amount = f"{100 * share:.1f} %" if share >= 0.0005 else "some"
+        notes.append(f"{amount} of the audio lost: {printable(summary.loss_cause)}")
     return notes
 
 

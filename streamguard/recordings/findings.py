@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+from streamguard.engine.segments import Timeline
 from streamguard.output.events import Event, error_event, events
 from streamguard.recordings.scan import Scan
-from streamguard.recordings.timeline import Timeline
 from streamguard.results import Segment, Summary
 
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from streamguard.audio.timing import BLOCK_S
 from streamguard.engine.core import Engine
+from streamguard.engine.segments import Timeline
 from streamguard.output.events import Event
 from streamguard.recordings.excerpts import EXCERPT_S, excerpts
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.scan import Scan, Selection, scan_together
-from streamguard.recordings.timeline import Timeline
 from streamguard.web import TEMPLATES
 
 MOST_PAGES = 100

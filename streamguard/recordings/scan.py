@@ -14,12 +14,11 @@ from streamguard.audio.samples import as_float32, check_samples
 from streamguard.audio.source import Source
 from streamguard.audio.timing import clock
 from streamguard.engine.core import Engine
+from streamguard.engine.segments import Timeline
 from streamguard.engine.step import Feed, Outcome, Part, StreamState, step
 from streamguard.engine.windows import WindowScore
 from streamguard.errors import AudioError
 from streamguard.recordings.channels import distinct_channels
-from streamguard.recordings.segments import find_segments
-from streamguard.recordings.timeline import Timeline
 from streamguard.results import Segment, Summary, Verdict
 
 
@@ -68,12 +67,11 @@ class Scan(Iterator[Verdict]):
         shift = self._selection.start_s
         scored = [zip(outcome.scores, outcome.verdicts, strict=True) for outcome in outcomes]
         for moment in zip(*scored, strict=True):
-            for timeline, (window, verdict) in zip(self.timelines, moment, strict=True):
+            for window, verdict in moment:
                 if shift:
                     verdict = replace(
                         verdict, start_s=verdict.start_s + shift, end_s=verdict.end_s + shift
                     )
-                timeline.add(window, verdict)
                 yield window, verdict
 
     def _alone(self) -> Iterator[Verdict]:
@@ -92,16 +90,16 @@ class Scan(Iterator[Verdict]):
             return
         yield [Feed(stream, last=True) for stream in self._streams]
         self.damage = source.damage
-        for stream, timeline in zip(self._streams, self.timelines, strict=True):
-            summary = stream.summary
-            segments = find_segments(timeline, summary, self._engine.calibration)
-            if summary.label == "genuine" and any(part.label == "spoof" for part in segments):
-                summary = replace(summary, label="uncertain")
-            self.summaries.append(summary)
-            self.segments += segments
+        shift = self._selection.start_s
+        for stream in self._streams:
+            self.summaries.append(stream.summary)
+            for part in stream.conclusion.segments if stream.conclusion else ():
+                self.segments.append(
+                    replace(part, start_s=part.start_s + shift, end_s=part.end_s + shift)
+                )
 
     def _open_streams(self, source: Source) -> None:
-        wanted, start_s = self._selection.channels, self._selection.start_s
+        wanted = self._selection.channels
         channels: Sequence[int] = range(source.channels)
         if wanted == "mix":
             channels = [0]
@@ -114,7 +112,8 @@ class Scan(Iterator[Verdict]):
         elif source.channels > 1 and (again := source.reopened()):
             channels = distinct_channels(again, self._selection.end_s)
         self._streams = [self._engine.open(source.sample_rate, n) for n in channels]
-        self.timelines = [Timeline(n, start_s, start_s) for n in channels]
+        self.timelines = [stream.timeline for stream in self._streams]
+        self._channels = channels
 
     def _feed_selection(self, source: Source) -> Iterator[list[Feed]]:
         # Decoding up to the start is slower than seeking, but exact in every format.
@@ -130,7 +129,7 @@ class Scan(Iterator[Verdict]):
                 self.progress = min(position / min(rate * (source.expected_s or math.inf), end), 1)
                 if self._selection.channels == "mix":
                     samples = np.mean(as_float32(samples), axis=0, keepdims=True)
-                parts = [Part(samples[line.channel], piece.loss_cause) for line in self.timelines]
+                parts = [Part(samples[n], piece.loss_cause) for n in self._channels]
                 for part in parts:
                     check_samples(part.samples)
                 yield [Feed(s, [part]) for s, part in zip(self._streams, parts, strict=True)]

@@ -8,7 +8,9 @@ from streamguard.engine.smoother import Smoother
 from streamguard.engine.windows import WindowScore
 from streamguard.models.calibration import Calibration
 
-CALIBRATION = Calibration(slope=1, offset=0, half_trust_s=1, spoof_at=2.5, genuine_at=-1)
+CALIBRATION = Calibration(
+    slope=1, offset=0, half_trust_s=1, spoof_at=2.5, genuine_at=-1, stretch_margin=1.75
+)
 
 
 def smooth(blocks):
@@ -84,3 +86,20 @@ def test_a_pause_keeps_the_evidence_and_repeats_no_alert():
 def test_a_person_after_a_synthetic_prompt_is_not_accused():
     verdicts, _ = smooth([6] * 20 + [None] * 10 + [-3] * 8)
     assert labels(verdicts[30:]) == ["uncertain", "genuine"]
+
+
+def test_a_stretch_over_the_threshold_but_under_the_margin_is_not_cleared():
+    summary = smooth([-4] * 120 + [3.2] * 40)[1]
+    assert (summary.label, summary.reason, summary.alerts) == ("uncertain", "suspect_stretch", 0)
+    assert 0 < summary.spoof_score < CALIBRATION.spoof_at
+
+
+def test_a_doubtful_voice_after_a_fake_and_a_long_pause_is_not_accused():
+    verdicts, summary = smooth([6] * 20 + [None] * 20 + [0.3] * 30)
+    assert (labels(verdicts[40:]), summary.alerts) == (["uncertain"], 1)
+
+
+def test_each_turn_to_spoof_is_an_alert():
+    verdicts, summary = smooth([6] * 20 + [None] * 10 + [-1] * 2 + [7] * 12)
+    assert labels(verdicts) == ["uncertain", "spoof", "no_speech", "uncertain", "spoof"]
+    assert summary.alerts == 2
