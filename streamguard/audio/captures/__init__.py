@@ -1,0 +1,1 @@
+"""The calls in a packet capture, as sources for a scan."""
