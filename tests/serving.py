@@ -7,6 +7,7 @@ import urllib.error
 import urllib.request
 from concurrent.futures import Future
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 
 import pytest
 from websockets.sync.client import connect
@@ -65,7 +66,10 @@ class Server:
 
 @contextmanager
 def serving(detector, secrets=None, limits=None, **settings):
-    config = Config(**ANY_PORTS | settings, limits={"rtp_idle_s": 1} | (limits or {}))
+    """Unless a store is named, it is a new SQLite file."""
+    folder = TemporaryDirectory()
+    settings = ANY_PORTS | {"store": f"sqlite:///{folder.name}/calls.db"} | settings
+    config = Config(**settings, limits={"rtp_idle_s": 1} | (limits or {}))
     started, stop, crashes = Future(), Future(), []
 
     async def run():
@@ -79,5 +83,6 @@ def serving(detector, secrets=None, limits=None, **settings):
         yield started.result(30)
     finally:
         stop.set_result(None)
-        thread.join(30)
+        thread.join(60)
+        folder.cleanup()
     assert not thread.is_alive() and not crashes

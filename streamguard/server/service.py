@@ -1,25 +1,25 @@
 """Starting the listeners and outputs, and stopping them so that every call gets its summary."""
 
 import asyncio
-import logging
+import uuid
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from streamguard.engine.core import Engine
 from streamguard.engine.pool import Pool
 from streamguard.errors import SettingsError
+from streamguard.server.api.site import Site
 from streamguard.server.calls import Switchboard
 from streamguard.server.config import Config, Secrets
-from streamguard.server.console import Console
-from streamguard.server.inputs.listeners import BACKLOG, LISTENERS, Listener
-from streamguard.server.inputs.settings import Address, InputSettings
-from streamguard.server.site import Site
-from streamguard.server.webhooks import Webhooks
+from streamguard.server.inputs.listeners import LISTENERS, Listener
+from streamguard.server.inputs.settings import Address
+from streamguard.server.stdout import StandardOutput
+from streamguard.server.store import deliveries, upkeep
+from streamguard.server.store.database import Database, StoreError
+from streamguard.server.store.recorder import Recorder
+from streamguard.server.store.writing import Worker
+from streamguard.server.webhooks import Webhooks, receiver_of
 
 DRAIN_S = 4  # for each output, at shutdown
 
@@ -41,16 +41,21 @@ async def running(
 ) -> AsyncIterator[Service]:
     """The server, for the length of an `async with`. With `as_json` None it prints nothing."""
     async with AsyncExitStack() as stack:
-        board = Switchboard(await stack.enter_async_context(Pool(detector, threads)), config.limits)
+        stack.callback((database := Database(config.store)).close)
+        pool = await stack.enter_async_context(Pool(detector, threads))
+        board = Switchboard(pool, detector, config)
         if as_json is not None:
-            stack.push_async_callback(Console(board, as_json).close, DRAIN_S)
+            stack.push_async_callback(StandardOutput(board, as_json).close, DRAIN_S)
+        recorder = await stack.enter_async_context(_recording(board, database, config))
         if config.webhook:
-            await stack.enter_async_context(_webhooks(board, str(config.webhook), secrets))
+            await stack.enter_async_context(_webhooks(board, recorder, str(config.webhook), secrets))
         addresses, urls = {}, {}
         # The site starts first and so stops last: its event stream gets every summary.
-        site = partial(_site, config=config, detector=detector, secrets=secrets)
-        listeners = {"websocket": Listener(site, "https" if config.tls else "http"), **LISTENERS}
-        for name, (start, scheme) in listeners.items():
+        site = Listener(
+            lambda address, *_: Site(board, recorder, detector, config, secrets).listening(address),
+            "https" if config.tls else "http",
+        )
+        for name, (start, scheme) in {"websocket": site, **LISTENERS}.items():
             if address := getattr(config, name):
                 try:
                     addresses[name] = await stack.enter_async_context(start(address, board, config))
@@ -66,46 +71,40 @@ async def running(
 
 
 @asynccontextmanager
-async def _webhooks(board: Switchboard, url: str, secrets: Secrets) -> AsyncIterator[None]:
-    webhooks = Webhooks(board, url, secrets.webhook_secret)
+async def _recording(
+    board: Switchboard, database: Database, config: Config
+) -> AsyncIterator[Recorder]:
+    worker = Worker(uuid.uuid4().hex, receiver_of(str(config.webhook)) if config.webhook else None)
+    board.recorder = recorder = Recorder(database, worker, board.metrics)
+    recorder.on_problem = lambda problem: board.report("store", problem)
+    keep_s = config.keep_days * 86_400 if database.keeps_history else upkeep.PASSING_S
+    writing = asyncio.create_task(recorder.run())
+    chores = asyncio.create_task(upkeep.keep_up(recorder, board.metrics, keep_s))
+    try:
+        yield recorder
+    finally:
+        chores.cancel()
+        is_whole = await recorder.drain(DRAIN_S)
+        writing.cancel()
+        if is_whole:
+            with suppress(StoreError):
+                await database.run(upkeep.retire, worker)
+        else:
+            board.report("store", "stopped before the store had taken every call")
+
+
+@asynccontextmanager
+async def _webhooks(
+    board: Switchboard, recorder: Recorder, url: str, secrets: Secrets
+) -> AsyncIterator[None]:
+    webhooks, database = Webhooks(board, recorder, url, secrets.webhook_secret), recorder.database
     task = asyncio.create_task(webhooks.run())
     try:
         yield
     finally:
-        webhooks.outbox.close()
-        try:
+        await recorder.stored()
+        webhooks.close()
+        with suppress(TimeoutError):
             await asyncio.wait_for(task, DRAIN_S)
-        except TimeoutError:
+        if not database.keeps_history and await database.run(deliveries.waiting):
             board.report("webhook", "stopped before the webhook had taken every event")
-
-
-@asynccontextmanager
-async def _site(
-    address: Address,
-    board: Switchboard,
-    inputs: InputSettings,
-    config: Config,
-    detector: Engine,
-    secrets: Secrets,
-) -> AsyncIterator[Address]:
-    site = Site(board, detector, config, secrets)
-    # No logs of requests, even malformed ones: a URL or header may hold the token.
-    quiet = logging.getLogger("streamguard.http")
-    quiet.addFilter(
-        lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-    )
-    runner = web.AppRunner(
-        site.app, access_log=None, logger=quiet, shutdown_timeout=DRAIN_S / 2, auto_decompress=False
-    )
-    await runner.setup()
-    try:
-        await web.TCPSite(
-            runner,
-            *address,
-            ssl_context=config.tls.context() if config.tls else None,
-            backlog=BACKLOG,
-        ).start()
-        yield Address(*runner.addresses[0][:2])
-    finally:
-        await site.close()
-        await runner.cleanup()

@@ -1,6 +1,9 @@
 """`streamguard serve`."""
 
 import signal
+import sys
+from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,13 +13,25 @@ from streamguard.cli import options
 from streamguard.cli.options import Compute
 from streamguard.cli.output import complain
 
+OPEN_FILES = 10_240  # the most that macOS grants
+
+
+class KeepAudio(StrEnum):
+    NONE = "none"
+    ALERTS = "alerts"
+
+
+class Legs(StrEnum):
+    ALL = "all"
+    CALLER = "caller"
+
 
 def serve(
     websocket: Annotated[
         str | None,
         typer.Option(
             metavar="HOST:PORT",
-            help="WebSocket protocols, the page and HTTP.  [default: 127.0.0.1:8765]",
+            help="WebSocket protocols, the console and the API.  [default: 127.0.0.1:8765]",
         ),
     ] = None,
     audiosocket: Annotated[
@@ -35,7 +50,25 @@ def serve(
         typer.Option(metavar="wss://HOST", help="The address that Twilio or Genesys signs."),
     ] = None,
     webhook: Annotated[
-        str | None, typer.Option(metavar="URL", help="Post alerts and summaries here.")
+        str | None, typer.Option(metavar="URL", help="Post alerts, summaries and failures here.")
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="STREAMGUARD_STORE",
+            help="Where calls are remembered: sqlite:///PATH, postgresql://... or none.  "
+            "[default: SQLite in your data folder]",
+        ),
+    ] = None,
+    keep_days: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="How long calls are kept.  [default: 30]")
+    ] = None,
+    keep_audio: Annotated[
+        KeepAudio | None, typer.Option(help="Keep the audio around each alert.  [default: none]")
+    ] = None,
+    legs: Annotated[
+        Legs | None, typer.Option(help="Which sides of a call are scored.  [default: all]")
     ] = None,
     config: Annotated[
         Path | None, typer.Option(help="YAML settings; options override them.")
@@ -51,8 +84,13 @@ def serve(
     from streamguard.server.config import Secrets, check_safety, read_config
 
     given = {"websocket": websocket, "audiosocket": audiosocket, "rtp": rtp, "sip": sip}
-    given["webhook"] = webhook
-    settings = read_config(config, given | {"allowed_senders": allow, "public_url": public_url})
+    settings = read_config(
+        config,
+        given
+        | {"allowed_senders": allow, "public_url": public_url, "webhook": webhook, "store": store}
+        | {"keep_days": keep_days, "keep_audio": keep_audio and keep_audio.value}
+        | {"legs": legs and legs.value},
+    )
     check_safety(settings, secrets := Secrets.from_environment())
 
     from streamguard.server.service import running
@@ -68,4 +106,16 @@ def serve(
             complain(f"Ready: {', '.join(listening)}")
             await stop.wait()
 
+    _allow_many_connections()
     asyncio.run(until_stopped())
+
+
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files is soon taken by calls and idle clients."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -14,7 +14,7 @@ from streamguard.server.calls import Switchboard
 from streamguard.server.outbox import has_room
 
 
-class Console:
+class StandardOutput:
     """Every event as JSON, or else a plain line for each alert, summary and error."""
 
     def __init__(self, board: Switchboard, as_json: bool) -> None:
@@ -37,12 +37,17 @@ class Console:
                 self._unsent.inc()
 
     def _write(self) -> None:
-        # Unbuffered: a thread stuck inside sys.stdout would keep the process from exiting.
-        with suppress(OSError):
-            for line in iter(self._lines.get, None):
-                data = f"{line}\n".encode()
+        """A line that cannot be written is counted, and the next is tried."""
+        torn = False
+        for line in iter(self._lines.get, None):
+            data = ("\n" * torn + f"{line}\n").encode()
+            try:
                 while data:
-                    data = data[os.write(sys.stdout.fileno(), data) :]
+                    # Unbuffered: a thread stuck inside sys.stdout would keep the process alive.
+                    written = os.write(sys.stdout.fileno(), data)
+                    torn, data = not data[:written].endswith(b"\n"), data[written:]
+            except OSError:
+                self._unsent.inc()
 
 
 def _plain(event: Event) -> str:

@@ -27,7 +27,7 @@ class Uploads:
         self._turn = asyncio.Lock()
 
     async def handle(self, request: web.Request) -> web.Response:
-        limit = self._board.limits.upload_bytes
+        limit = self._board.settings.limits.upload_bytes
         if (request.content_length or 0) > limit:
             raise web.HTTPRequestEntityTooLarge(limit, request.content_length or 0)
         if request.content_type.startswith("multipart/"):
@@ -44,7 +44,7 @@ class Uploads:
                 return web.json_response(await asyncio.to_thread(self._scan, name, content))
 
     def _scan(self, name: str, content: bytes) -> list[Event]:
-        longest_s = self._board.limits.upload_s
+        longest_s = self._board.settings.limits.upload_s
         too_long = AudioError(f"the recording is over {longest_s:g} s; use `streamguard scan`")
         file = AudioFile(Path(name), content)
         if file.channels > MOST_CHANNELS:

@@ -1,0 +1,1 @@
+"""Everything on the HTTP address but the console and the calls themselves."""

@@ -1,0 +1,1 @@
+"""What the server remembers, in SQLite or PostgreSQL. Workers meet only here."""
