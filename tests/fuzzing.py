@@ -35,11 +35,11 @@ def valid_inputs():
 
 async def exercise(board, data):
     from streamguard import StreamguardError
+    from streamguard.server.api.signatures import genesys_signed
     from streamguard.server.config import Config
     from streamguard.server.inputs.audiosocket import AudioSocket
     from streamguard.server.inputs.listeners import DIALOGUES
     from streamguard.server.inputs.rtp import RtpServer
-    from streamguard.server.signatures import genesys_signed
 
     target, parts = TARGETS[data[0] % len(TARGETS)], data[1:].split(SEPARATOR)
     with suppress(StreamguardError):
@@ -86,9 +86,9 @@ class NoScoring:
 
 def make_board(detector):
     from streamguard.server.calls import Switchboard
-    from streamguard.server.config import Limits
+    from streamguard.server.config import CallSettings
 
-    return Switchboard(NoScoring(detector), Limits())
+    return Switchboard(NoScoring(detector), detector, CallSettings())
 
 
 if __name__ == "__main__":

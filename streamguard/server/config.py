@@ -3,14 +3,11 @@
 import base64
 import os
 import re
-from typing import Annotated, Literal
-from pydantic import AfterValidator
-from streamguard.settings import Settings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, HttpUrl, ValidationError
+from pydantic import AfterValidator, Field, HttpUrl, ValidationError
 
 from streamguard.errors import SettingsError
 from streamguard.server.inputs.settings import (
@@ -19,7 +16,7 @@ from streamguard.server.inputs.settings import (
     InputSettings,
     is_loopback,
 )
-from streamguard.settings import describe, read_yaml
+from streamguard.settings import Settings, describe, read_yaml
 
 
 class Limits(InputLimits):
@@ -46,7 +43,9 @@ def _parse_origin(text: str) -> str:
 def origin_of(url: str) -> str:
     """As a browser writes it."""
     scheme, _, rest = url.lower().partition("://")
-    return f"{scheme}://{rest.partition('/')[0].removesuffix(':443' if scheme == 'https' else ':80')}"
+    return (
+        f"{scheme}://{rest.partition('/')[0].removesuffix(':443' if scheme == 'https' else ':80')}"
+    )
 
 
 class Config(CallSettings, InputSettings):
@@ -77,7 +76,13 @@ class Secrets:
             raise SettingsError(
                 "STREAMGUARD_GENESYS_SECRET is not base64; copy it as Genesys has it"
             ) from None
-        return cls(read("TOKEN"), read("CALL_TOKEN"), read("TWILIO_AUTH_TOKEN"), genesys, read("WEBHOOK_SECRET"))
+        return cls(
+            read("TOKEN"),
+            read("CALL_TOKEN"),
+            read("TWILIO_AUTH_TOKEN"),
+            genesys,
+            read("WEBHOOK_SECRET"),
+        )
 
     @property
     def guards_http(self) -> bool:
@@ -86,7 +91,9 @@ class Secrets:
 
 def read_config(path: Path | None, options: dict[str, Any]) -> Config:
     """The file's settings, under those of the `options` that were given."""
-    settings = (read_yaml(path) if path else {}) | {k: v for k, v in options.items() if v not in (None, "", [])}
+    settings = (read_yaml(path) if path else {}) | {
+        k: v for k, v in options.items() if v not in (None, "", [])
+    }
     try:
         config = Config.model_validate(settings)
         if config.addresses:
@@ -103,7 +110,9 @@ def check_safety(config: Config, secrets: Secrets) -> None:
     if (secrets.twilio_auth_token or secrets.genesys_secret) and not config.public_url:
         raise SettingsError("signatures cover the public address; give --public-url wss://HOST")
     if secrets.call_token and secrets.call_token == secrets.token:
-        raise SettingsError("STREAMGUARD_CALL_TOKEN would read everything; make it differ from STREAMGUARD_TOKEN")
+        raise SettingsError(
+            "STREAMGUARD_CALL_TOKEN would read everything; make it differ from STREAMGUARD_TOKEN"
+        )
     if config.keep_audio != "none" and config.store == "none":
         raise SettingsError("--store none keeps nothing; name a store, or leave out --keep-audio")
     if config.webhook and not secrets.webhook_secret:

@@ -2,9 +2,10 @@
 
 from typing import get_args
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
 from streamguard.output.events import Event
 from streamguard.results import Label
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 UNSCREENED = ("refused", "interrupted")
 
@@ -41,7 +42,9 @@ class Metrics:
             registry=registry,
         )
         # A series that starts at 0 shows its first increase.
-        self._events = {kind: events.labels(kind) for kind in ("verdict", "alert", "summary", "error")}
+        self._events = {
+            kind: events.labels(kind) for kind in ("verdict", "alert", "summary", "error")
+        }
         for label in get_args(Label):
             self.summaries.labels(label)
         for state in UNSCREENED:

@@ -48,7 +48,9 @@ async def running(
             stack.push_async_callback(StandardOutput(board, as_json).close, DRAIN_S)
         recorder = await stack.enter_async_context(_recording(board, database, config))
         if config.webhook:
-            await stack.enter_async_context(_webhooks(board, recorder, str(config.webhook), secrets))
+            await stack.enter_async_context(
+                _webhooks(board, recorder, str(config.webhook), secrets)
+            )
         addresses, urls = {}, {}
         # The site starts first and so stops last: its event stream gets every summary.
         site = Listener(

@@ -6,7 +6,6 @@ import os
 import queue
 import sys
 import threading
-from contextlib import suppress
 
 from streamguard.output.events import Event
 from streamguard.output.text import percent, printable

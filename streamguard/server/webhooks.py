@@ -80,7 +80,8 @@ class Webhooks:
         if gives_up:
             self._unsent.inc()
             self._board.report(
-                event["source"], f"for a day the webhook did not take its {event['type']} ({failure})"
+                event["source"],
+                f"for a day the webhook did not take its {event['type']} ({failure})",
             )
         self._sending -= 1
         self._wake.set()

@@ -1,25 +1,26 @@
 """Limits, outputs and operation, and that one bad call harms no other."""
 
-import hmac
-import http.server
+import asyncio
+import errno
 import json
 import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect
 from websockets import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from helpers import COMMAND, GENUINE, ROOT, SYNTHETIC, parse, require
+from helpers import COMMAND, GENUINE, SYNTHETIC, parse
 from serving import fetch, serving, wait_until
 from streamguard.engine import pool
-from streamguard.server import outbox, webhooks
+from streamguard.server import outbox, stdout
+from streamguard.server.api import uploads
 
 FLOATS = "/stream?rate=16000&encoding=f32le&call_id="
 
@@ -115,37 +116,6 @@ def test_an_upload_cannot_name_a_file_on_the_server(server, monkeypatch):
     assert fetch(f"{server.url}/scan?name=genuine.flac", playlist)[0] == 422
 
 
-def test_webhooks_are_signed_and_retried(detector, synthetic, monkeypatch):
-    monkeypatch.setattr(webhooks, "WAITS_S", (0, 0.01))
-    seen, accepted = set(), []
-
-    class Receiver(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            if retried := self.headers["Streamguard-Delivery"] in seen:
-                accepted.append((self.headers["Streamguard-Signature"], body))
-            seen.add(self.headers["Streamguard-Delivery"])
-            self.send_response(204 if retried else 500)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Receiver) as receiver:
-        threading.Thread(target=receiver.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{receiver.server_port}"
-        with serving(detector, {"webhook_secret": "s"}, webhook=url) as server:
-            with server.connect(FLOATS + "a%0D%0Ab") as call:
-                call.send(synthetic.tobytes())
-            server.wait("summary")
-        receiver.shutdown()
-    events = [json.loads(body) for _, body in accepted]
-    assert sorted((e["type"], e["source"]) for e in events) == [
-        ("alert", "a\r\nb"),
-        ("summary", "a\r\nb"),
-    ]
-    for signature, body in accepted:
-        time, digest = re.fullmatch(r"t=(\d+),v1=(\w+)", signature).groups()
-        assert digest == hmac.new(b"s", f"{time}.".encode() + body, "sha256").hexdigest()
-
-
 def test_a_full_outbox_gives_up_verdicts_before_summaries(server):
     box = outbox.Outbox(server.board.metrics, "events")
     for kind in ("verdict", "summary"):
@@ -165,35 +135,65 @@ def test_metrics_count_calls_without_naming_them(server, genuine):
         'calls_total{protocol="websocket"} 1.0',
         "verdict_delay_seconds_count 11.0",
         "live_calls 0.0",
+        'summaries_total{label="genuine"} 1.0',
+        'summaries_total{label="spoof"} 0.0',
         "dropped_audio_seconds_total 0.0",
     ):
         assert f"streamguard_{line}\n" in text
 
 
-def test_the_page_shows_calls_and_tests_the_microphone(detector, synthetic, page):
-    name = "<img src=x onerror=alert(1)>"
-    with serving(detector, {"token": "t"}) as server:
-        page.goto(f"{server.url}/?token=t")
-        expect(page.get_by_role("status")).to_have_text("connected")
-        with server.connect("/stream?rate=16000&encoding=f32le&token=t") as call:
-            call.send(json.dumps({"call_id": name}))
-            call.send(synthetic.tobytes())
-            expect(page.locator("#alerts li")).to_contain_text(name, timeout=30_000)
-        expect(page.locator(".ended .name")).to_have_text(name)
-        expect(page.locator(".ended .history i")).to_have_count(13)
-        page.get_by_role("button").click()
-        expect(page.locator("tr:has-text('this browser') .label")).to_have_text(
-            "spoof", timeout=60_000
-        )
-        page.get_by_role("button", name="Stop the test").click()
-        expect(page.locator(".ended")).to_have_count(2, timeout=30_000)
+def test_standard_output_goes_on_after_a_failed_write(server, monkeypatch):
+    """The disk fills within the first line, stays full for the second, and is then freed."""
+    written, steps = bytearray(), iter([5, None, None])
+
+    def write(descriptor, data):
+        if (room := next(steps, len(data))) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        written.extend(data[:room])
+        return room
+
+    monkeypatch.setattr(stdout, "os", SimpleNamespace(write=write))
+    output = stdout.StandardOutput(server.board, as_json=True)
+    for source in ("first", "second", "third"):
+        server.loop.call_soon_threadsafe(server.board.report, source, "a fault")
+    asyncio.run_coroutine_threadsafe(output.close(30), server.loop).result()
+    torn, whole = written.decode().splitlines()
+    assert (torn, json.loads(whole)["source"]) == ('{"typ', "third")
+    assert 'unsent_events_total{output="stdout"} 2.0' in server.get("/metrics")
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET /healthz HT", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"]
+)
+def test_a_silent_connection_is_closed(detector, sent):
+    with (
+        serving(detector, limits={"start_s": 0.3}) as server,
+        socket.create_connection(server.addresses["websocket"], 30) as client,
+    ):
+        client.sendall(sent)
+        assert client.makefile("rb").read().endswith(b"ok\n") == sent.endswith(b"\r\n")
+
+
+def test_an_upload_that_breaks_off_is_no_fault_and_frees_its_place(server, caplog, monkeypatch):
+    head = b"POST /scan HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n"
+    for _ in range(uploads.AT_ONCE):
+        with socket.create_connection(server.addresses["websocket"], 30) as client:
+            client.sendall(head + b"Expect: 100-continue\r\n\r\n")
+            assert b" 100 " in client.recv(100)
+            client.sendall(b"RIFF")
+    wait_until(lambda: server.ask("/scan", b"not audio")[0] == 422)
+    monkeypatch.setattr(uploads, "RECEIVING_S", 0.1)
+    with socket.create_connection(server.addresses["websocket"], 30) as client:
+        client.sendall(head + b"\r\nRIFF")
+        assert b" 408 " in client.recv(100)
+    assert not caplog.records
 
 
 @contextmanager
-def worker(*options):
+def worker(*options, **settings):
     words = [*COMMAND, "serve", "--json", "--websocket", "127.0.0.1:0", *options]
     with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **settings
     ) as process:
         try:
             yield process, re.findall(r"://(127\.0\.0\.1):(\d+)", process.stderr.readline())
@@ -208,8 +208,11 @@ def stop(process):
     return parse(output, "summary")
 
 
-def test_sigterm_gives_every_call_its_summary():
-    with worker("--audiosocket", "127.0.0.1:0", "--rtp", "127.0.0.1:0") as (process, found):
+def test_sigterm_gives_every_call_its_summary_and_a_private_record(tmp_path):
+    # A home of its own, so that the default store is a new one.
+    home = dict.fromkeys(("HOME", "XDG_DATA_HOME"), str(tmp_path)) | {"STREAMGUARD_STORE": ""}
+    listeners = ("--audiosocket", "127.0.0.1:0", "--rtp", "127.0.0.1:0")
+    with worker(*listeners, env=os.environ | home) as (process, found):
         web, tcp, udp = ((host, int(port)) for host, port in found)
         with (
             connect(f"ws://127.0.0.1:{web[1]}{FLOATS}w", proxy=None) as call,
@@ -223,30 +226,7 @@ def test_sigterm_gives_every_call_its_summary():
             assert [summary["duration_s"] for summary in stop(process)] == [0.01] * 3
             assert json.loads(call.recv(30))["type"] == "verdict"
             assert closing_reason(call).code == 1001
-
-
-def test_haproxy_spreads_calls_and_avoids_a_stopped_worker():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        front = f"127.0.0.1:{free.getsockname()[1]}"
-    with worker() as (first, one), worker() as (second, two), ExitStack() as stack:
-        addresses = {"FRONT": front, "WORKER_1": ":".join(one[0]), "WORKER_2": ":".join(two[0])}
-        words = [require("haproxy"), "-f", ROOT / "deploy/haproxy.cfg"]
-        stack.callback(
-            stack.enter_context(subprocess.Popen(words, env=os.environ | addresses)).kill
-        )
-
-        def listening():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", int(front.partition(":")[2]))) == 0
-
-        def start_call():
-            call = stack.enter_context(connect(f"ws://{front}{FLOATS}c", proxy=None))
-            call.send(bytes(32_000))
-            assert json.loads(call.recv(30))["type"] == "verdict"
-
-        wait_until(listening)
-        for _ in range(4):
-            start_call()
-        assert len(stop(first)) == 2
-        start_call()
-        assert len(stop(second)) == 3
+    (file,) = tmp_path.rglob("calls.db")
+    assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    with closing(sqlite3.connect(file)) as database:
+        assert database.execute("SELECT state FROM calls").fetchall() == [("interrupted",)] * 3

@@ -38,11 +38,16 @@ class Access:
         target, route = public.path.rstrip("/") + request.raw_path, request.path.strip("/")
         may_read = not secrets.guards_http
         if route == "twilio" and secrets.twilio_auth_token:
-            url, signature = f"{public.scheme}://{public.netloc}{target}", headers.get("X-Twilio-Signature", "")
+            url, signature = (
+                f"{public.scheme}://{public.netloc}{target}",
+                headers.get("X-Twilio-Signature", ""),
+            )
             allowed = twilio_signed(signature, url, secrets.twilio_auth_token)
         elif route == "genesys" and secrets.genesys_secret:
             authority = public.netloc.removesuffix(":443")
-            allowed = genesys_signed(headers, target, authority, secrets.genesys_secret, time.time())
+            allowed = genesys_signed(
+                headers, target, authority, secrets.genesys_secret, time.time()
+            )
         else:
             may_read = may_read or self.has_token(request)
             allowed = may_read or _offers(request, secrets.call_token)

@@ -18,7 +18,12 @@ def description() -> dict[str, Any]:
     document["components"]["schemas"] |= {m.__name__: m.model_json_schema() for m in (Review, Legs)}
     for path, model in (("/calls", Search), ("/calls/{id}", Lookup)):
         document["paths"][path]["get"]["parameters"] = [
-            {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+            {
+                "name": name,
+                "in": "query",
+                "description": schema.pop("description"),
+                "schema": schema,
+            }
             for name, schema in model.model_json_schema()["properties"].items()
         ]
     return document

@@ -132,7 +132,9 @@ class Desk:
         if chosen.role:
             channels = [leg["channel"] for leg in record["legs"] if leg["role"] == chosen.role]
             if not channels:
-                message = f"no {chosen.role}'s leg is being scored; give a channel to pause it ahead"
+                message = (
+                    f"no {chosen.role}'s leg is being scored; give a channel to pause it ahead"
+                )
                 raise _error(web.HTTPConflict, request, message)
         for channel in channels:
             await self._database.run(queries.order_pause, record["key"], channel, paused)
@@ -167,7 +169,11 @@ class Desk:
         found = await self._database.run(queries.find, name)
         if not found and await self._recorder.stored():  # it may have begun a moment ago
             found = await self._database.run(queries.find, name)
-        return found if found and (self._database.keeps_history or found[0]["state"] == "live") else None
+        return (
+            found
+            if found and (self._database.keeps_history or found[0]["state"] == "live")
+            else None
+        )
 
 
 def _query(request: web.Request) -> dict[str, Any]:
@@ -180,12 +186,16 @@ async def _body(request: web.Request) -> object:
             body = await request.clone(client_max_size=LONGEST_BODY).read()
         return json.loads(body) if body else {}
     except (ValueError, RecursionError):
-        raise _error(web.HTTPBadRequest, request, "the body is not JSON; see /openapi.json") from None
+        raise _error(
+            web.HTTPBadRequest, request, "the body is not JSON; see /openapi.json"
+        ) from None
 
 
 def _parse(request: web.Request, kind: type[Input], given: object) -> Input:
     if not isinstance(given, dict):
-        raise _error(web.HTTPBadRequest, request, "the body is not a JSON object; see /openapi.json")
+        raise _error(
+            web.HTTPBadRequest, request, "the body is not a JSON object; see /openapi.json"
+        )
     try:
         return kind.model_validate(given)
     except ValidationError as error:

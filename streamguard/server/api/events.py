@@ -60,7 +60,9 @@ class EventStream:
             self._readers.discard(reader)
         return response
 
-    async def _follow(self, reader: Reader, request: web.Request, response: web.StreamResponse) -> None:
+    async def _follow(
+        self, reader: Reader, request: web.Request, response: web.StreamResponse
+    ) -> None:
         wrote = time.monotonic()
         while request.transport:
             is_last = self._closed

@@ -26,7 +26,9 @@ RETRIED_S = 2
 
 
 class CallRoutes:
-    def __init__(self, board: Switchboard, database: Database, access: Access, config: Config) -> None:
+    def __init__(
+        self, board: Switchboard, database: Database, access: Access, config: Config
+    ) -> None:
         self._board = board
         self._database = database
         self._access = access

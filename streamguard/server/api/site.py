@@ -38,7 +38,12 @@ CROSS_ORIGIN_HEADERS = {
 
 class Site:
     def __init__(
-        self, board: Switchboard, recorder: Recorder, engine: Engine, config: Config, secrets: Secrets
+        self,
+        board: Switchboard,
+        recorder: Recorder,
+        engine: Engine,
+        config: Config,
+        secrets: Secrets,
     ) -> None:
         self._board = board
         self._recorder = recorder

@@ -185,7 +185,9 @@ class Call:
                 if leg.clips:
                     leg.clips.scored_until(math.inf)
             last = [self._stamped(events(self.id, s)[0], role) for s, role in summaries]
-            await self._announce(self._conclude("interrupted" if self._is_cut_off else "ended", last))
+            await self._announce(
+                self._conclude("interrupted" if self._is_cut_off else "ended", last)
+            )
         finally:
             self._board.calls.discard(self)
 

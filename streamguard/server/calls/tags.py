@@ -13,6 +13,12 @@ def merged(tags: dict[str, str], new: Tags) -> dict[str, str]:
     for name, value in new.items():
         name = name[:LONGEST_NAME]
         is_text = isinstance(value, str | int | float) and value != ""
-        if is_text and name.lower() not in ("", "token") and (name in tags or len(tags) < MOST_TAGS):
-            tags[name] = (str(value).lower() if isinstance(value, bool) else str(value))[:LONGEST_VALUE]
+        if (
+            is_text
+            and name.lower() not in ("", "token")
+            and (name in tags or len(tags) < MOST_TAGS)
+        ):
+            tags[name] = (str(value).lower() if isinstance(value, bool) else str(value))[
+                :LONGEST_VALUE
+            ]
     return tags

@@ -73,7 +73,9 @@ class Console:
         return response
 
     def _sign_in_page(self, is_wrong: bool) -> web.Response:
-        page = TEMPLATES.get_template("sign_in.html").render(is_wrong=is_wrong, has_token=bool(self._token))
+        page = TEMPLATES.get_template("sign_in.html").render(
+            is_wrong=is_wrong, has_token=bool(self._token)
+        )
         headers = HEADERS | {"WWW-Authenticate": 'Bearer realm="streamguard"'}
         return web.Response(status=401, text=page, content_type="text/html", headers=headers)
 

@@ -27,7 +27,9 @@ def take(connection: sa.Connection, receiver: str, most: int) -> list[Delivery]:
     if not (ids := connection.scalars(ready.order_by(own.due.desc()).limit(most)).all()):
         return []
     leasing = deliveries.update().where(own.id.in_(ids), own.due <= now).values(due=now + LEASE_S)
-    taken = connection.execute(leasing.returning(own.id, own.call, own.body, own.tries, own.written))
+    taken = connection.execute(
+        leasing.returning(own.id, own.call, own.body, own.tries, own.written)
+    )
     return [Delivery(row.id, row.call, row.body, row.tries, now - row.written) for row in taken]
 
 

@@ -56,7 +56,9 @@ def search(connection: sa.Connection, wanted: Search) -> tuple[list[Record], str
     if wanted.alerted is not None:
         query = query.where(calls.c.alerted == (sa.true() if wanted.alerted else sa.false()))
     if wanted.reviewed is not None:
-        query = query.where(calls.c.truth.is_not(None) if wanted.reviewed else calls.c.truth.is_(None))
+        query = query.where(
+            calls.c.truth.is_not(None) if wanted.reviewed else calls.c.truth.is_(None)
+        )
     if wanted.state:
         query = query.where(_equals(calls.c.state, wanted.state, "ended", get_args(State)))
     if wanted.label:
@@ -80,7 +82,7 @@ def find(connection: sa.Connection, name: str) -> tuple[Record, str] | None:
 def marks(connection: sa.Connection, keys: Collection[str], ids: Collection[str]) -> dict[str, str]:
     """The marks of the calls with these keys, and an empty one for each of the ids in use."""
     found = connection.execute(sa.select(calls.c.key, calls.c.mark).where(calls.c.key.in_(keys)))
-    known = {key: mark for key, mark in found}
+    known = {row.key: row.mark for row in found}
     if sources := {escaped(name): name for name in ids}:
         in_use = sa.select(calls.c.source).where(calls.c.source.in_(sources)).distinct()
         known |= {sources[source]: "" for source in connection.scalars(in_use)}
@@ -150,7 +152,9 @@ def events_after(
     for end, text in rows:
         lines = text.split("\n")
         for number, line in enumerate(lines, end - len(lines) + 1):
-            if number > after and (name is None or (quoted in line and is_about(json.loads(line), name))):
+            if number > after and (
+                name is None or (quoted in line and is_about(json.loads(line), name))
+            ):
                 found.append((number, line))
     more = len(rows) == EVENT_ROWS
     return found, rows[-1].id if more else last, more

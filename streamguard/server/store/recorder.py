@@ -79,7 +79,9 @@ class Recorder:
         key, batch = snapshot.record["key"], self._batch
         self._live.pop(key, None)
         # One that is already stored as live must not stay so.
-        if snapshot.is_first and len(batch.snapshots) >= MOST_WAITING * (1 + snapshot.record["alerted"]):
+        if snapshot.is_first and len(batch.snapshots) >= MOST_WAITING * (
+            1 + snapshot.record["alerted"]
+        ):
             if snapshot.record["alerted"]:
                 self._left_out.add(key)
             return self._unsent.inc(len(events))
@@ -149,7 +151,9 @@ class Recorder:
             self._batch.obeyed.append(order.id)
             self._urgent.set()
 
-    async def _attempt(self, batch: Batch, waiters: list[asyncio.Future[bool]]) -> list[Order] | None:
+    async def _attempt(
+        self, batch: Batch, waiters: list[asyncio.Future[bool]]
+    ) -> list[Order] | None:
         writing = self.database.start(exchange, self.worker, batch)
         try:
             await asyncio.wait([writing], timeout=SLOW_S)

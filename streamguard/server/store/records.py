@@ -71,7 +71,9 @@ def escaped(text: str) -> str:
 
 def terms_of(record: Record) -> set[int]:
     tags = record["tags"]
-    return set(map(term, [record["source"], *tags.values(), *(f"{k}:{v}" for k, v in tags.items())]))
+    return set(
+        map(term, [record["source"], *tags.values(), *(f"{k}:{v}" for k, v in tags.items())])
+    )
 
 
 def term(text: str) -> int:

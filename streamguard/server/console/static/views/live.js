@@ -53,7 +53,7 @@ function welcome() {
     h("ol",
       h("li", h("b", "Try your own voice"), " with “Test my microphone”, above."),
       h("li", h("b", "Play a recording as a call"), ", from streamguard’s source folder:",
-        h("pre", `${facts.needsToken ? "STREAMGUARD_TOKEN=TOKEN " : ""}python examples/play_call.py examples/synthetic.flac --address ${location.host}`)),
+        h("pre", `${facts.needsToken ? "STREAMGUARD_TOKEN=TOKEN " : ""}python examples/play_call.py examples/synthetic.flac --to ${location.host}`)),
       h("li", h("b", "Connect a phone system"), ", as docs/platforms.md shows for each, or send 16-bit audio to:",
         h("pre", `${address}?rate=8000&call_id=first&ani=5550100&agent=desk-1${token}`))));
 }

@@ -4,16 +4,19 @@ import socket
 import ssl
 import subprocess
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from twilio.request_validator import RequestValidator
 from websockets import InvalidStatus
 
 from helpers import command, require
-from serving import fetch, serving, wait_until
+from serving import Client, fetch, serving, wait_until
 from streamguard.errors import SettingsError
+from streamguard.server.api import access
+from streamguard.server.api.signatures import genesys_signed
 from streamguard.server.config import Secrets, check_safety, read_config
-from streamguard.server.signatures import genesys_signed
 
 TOKEN = "a-token-for-tests"
 # Genesys's published example.
@@ -42,12 +45,28 @@ def upgrade_status(server, path, headers=None):
         return refusal.response.status_code
 
 
+def reply_to(server, method, path, headers):
+    with closing(HTTPConnection(*server.addresses["websocket"], 30)) as connection:
+        connection.request(method, path, headers=headers)
+        return connection.getresponse()
+
+
 def test_everything_but_health_needs_the_token(detector, caplog):
     with serving(detector, {"token": TOKEN}) as server:
         assert fetch(f"{server.url}/healthz") == (200, "ok\n")
-        for path in ("/", "/events", "/metrics", "/scan", "/?token=wrong", "/?token=%ff%C3%A9"):
+        for path in (
+            "/",
+            "/events",
+            "/metrics",
+            "/scan",
+            "/calls",
+            "/calls/a",
+            "/rates",
+            "/?token=wrong",
+            "/?token=%ff%C3%A9",
+        ):
             assert fetch(server.url + path)[0] == 401
-        for path in ("/stream", "/twilio", "/telnyx", "/genesys"):
+        for path in ("/stream", "/twilio", "/telnyx", "/genesys", "/microphone"):
             assert [upgrade_status(server, path + query) for query in ("", f"?token={TOKEN}")] == [
                 401,
                 101,
@@ -69,6 +88,68 @@ def test_other_origins_and_host_names_are_refused(server):
     for origin, status in ((server.url, 101), ("https://example.org", 403), ("null", 403)):
         assert upgrade_status(server, "/stream", {"Origin": origin}) == status
     assert fetch(f"{server.url}/metrics", headers={"Host": "example.org"})[0] == 403
+
+
+def test_a_phone_systems_origin_may_name_a_port_that_the_proxy_strips(detector):
+    with serving(detector, {"token": TOKEN}) as server:
+        for origin, token, status in [
+            ("http://example.com:443", TOKEN, 101),
+            ("http://example.com:8443", TOKEN, 101),
+            ("http://example.com:443", "wrong", 401),
+            ("http://example.org:443", TOKEN, 403),
+        ]:
+            headers = {"Host": "example.com", "Origin": origin, "X-API-KEY": token}
+            headers |= {"Connection": "Upgrade", "Upgrade": "websocket"}
+            headers |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "A" * 22 + "=="}
+            assert reply_to(server, "GET", "/stream", headers).status == status
+        headers = {"Host": "example.com", "Origin": "http://example.com:8443", "X-API-KEY": TOKEN}
+        assert reply_to(server, "GET", "/calls", headers).status == 403
+
+
+def test_named_origins_may_call_the_api(detector):
+    named = "https://desk.example.com"
+    with serving(
+        detector, {"token": TOKEN}, allowed_origins=["https://Desk.example.com:443/"]
+    ) as server:
+        for method, headers, status, allowed in [
+            ("OPTIONS", {"Origin": named}, 204, named),
+            ("GET", {"Origin": named, "X-API-KEY": TOKEN}, 200, named),
+            ("GET", {"Origin": named}, 401, named),
+            ("OPTIONS", {"Origin": f"{named}.example.org"}, 403, None),
+            ("GET", {"Origin": "http://desk.example.com", "X-API-KEY": TOKEN}, 403, None),
+        ]:
+            reply = reply_to(server, method, "/calls", headers)
+            assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (status, allowed)
+
+
+def test_the_call_token_sends_calls_and_reads_nothing(detector, synthetic):
+    with serving(detector, {"token": TOKEN, "call_token": "carrier"}) as server:
+        carrier = Client(server.url, "carrier")
+        assert carrier.play("sent", synthetic) == []
+        for path in ("/", "/calls", "/calls/sent", "/events", "/metrics", "/rates", "/microphone"):
+            assert carrier.ask(path)[0] == 401
+        for path in ("/scan", "/calls/sent/review", "/calls/sent/pause"):
+            assert carrier.ask(path, {})[0] == 401
+        assert carrier.ask("/calls/sent", method="DELETE")[0] == 401
+        assert Client(server.url, TOKEN).get("/calls/sent")["alerted"]
+
+
+def test_a_session_is_signed_and_expires(detector, monkeypatch):
+    def sign_in():
+        headers = reply_to(server, "GET", f"/?token={TOKEN}", {}).headers
+        assert "HttpOnly" in headers["Set-Cookie"] and TOKEN not in headers["Set-Cookie"]
+        return headers["Set-Cookie"].partition(";")[0]
+
+    with serving(detector, {"token": TOKEN}) as server:
+        cookie = sign_in()
+        monkeypatch.setattr(access, "SESSION_S", -1)
+        for headers, status in [
+            ({"Cookie": cookie}, 200),
+            ({"Cookie": cookie, "Origin": "http://127.0.0.1:1"}, 403),
+            ({"Cookie": cookie.replace("=", "=9")}, 401),
+            ({"Cookie": sign_in()}, 401),
+        ]:
+            assert reply_to(server, "GET", "/calls", headers).status == status
 
 
 def test_twilios_signature_opens_only_its_own_route(detector):
@@ -133,6 +214,9 @@ def test_unlisted_senders_are_turned_away(detector):
         ({"rtp": "[::]:1"}, "--allow"),
         ({"audiosocket": "0.0.0.0:1"}, "--allow"),
         ({"webhook": "http://127.0.0.1/"}, "STREAMGUARD_WEBHOOK_SECRET"),
+        ({"store": "none", "keep_audio": "alerts"}, "keeps nothing"),
+        ({"keep_days": 0}, "keep_days: Input should be greater than 0"),
+        ({"allowed_origins": ["*"]}, "is not an origin"),
         ({"rtp": "5004x"}, "is not HOST:PORT"),
         ({"limits": {"cals": 1}}, "limits.cals: unknown key"),
     ],
@@ -152,7 +236,7 @@ def test_the_default_is_loopback_and_options_override_the_file(tmp_path):
 
 
 def test_a_port_in_use_gets_one_line(server):
-    result = command("serve", "--websocket", server.addresses["websocket"])
+    result = command("serve", "--store", "none", "--websocket", server.addresses["websocket"])
     assert result.returncode == 1
     assert result.stderr.startswith("error: cannot listen on") and result.stderr.count("\n") == 1
 
