@@ -23,6 +23,7 @@ from streamguard.server.store.writing import claim
 # Set by a load balancer that offers a refused request to another worker, the same each time.
 REQUEST_HEADER = "Streamguard-Request"
 RETRIED_S = 2
+NOT_TAGS = ("call_id", "rate", "sample_rate", "channels", "encoding")
 
 
 class CallRoutes:
@@ -64,7 +65,7 @@ class CallRoutes:
             # Most protocols give their id only after the upgrade.
             given = request.query.get("call_id") or request.headers.get("audiohook-session-id")
             call_id = given or f"{kind.name}-{uuid.uuid4()}"
-            tags = {name: value for name, value in request.query.items() if name != "call_id"}
+            tags = {name: value for name, value in request.query.items() if name not in NOT_TAGS}
             refuse = partial(self._board.refuse, call_id, kind.name, str(error), tags)
             self._meanwhile(self._unless_taken(offer, refuse)) if offer else refuse()
             raise

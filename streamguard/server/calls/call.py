@@ -104,8 +104,9 @@ class Call:
         if not self._ending:
             if self._board.closing:
                 self.cut_off("the server was stopped; the rest of the call was not screened")
+            cause = (self._message or "").partition(";")[0] if self._is_cut_off else None
             for leg in self._legs.values():
-                leg.close("the call was cut off" if self._is_cut_off else None)
+                leg.close(cause)
             self._ending = asyncio.create_task(self._finish())
         await asyncio.shield(self._ending)
 

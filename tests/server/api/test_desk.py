@@ -206,6 +206,8 @@ def test_refused_and_cut_off_calls_are_kept_under_their_own_ids(detector, genuin
                 server.call("late", ani="555", token="secret").__enter__()
             send(early, QUIET)
             server.wait("error", "early")
+            (live,) = server.board.calls
+            server.loop.call_soon_threadsafe(live.cut_off, "the sample value nan")
             cut.send(b"\xff" * 4)  # not a number
             server.wait("summary", "cut")
         calls = {name: server.get(f"/calls/{name}") for name in ("early", "late", "cut")}
