@@ -7,7 +7,8 @@ from typing import Literal
 
 from streamguard.engine.core import Engine
 from streamguard.models.store import read_model
-from streamguard.recordings.scan import Scan, Selection
+from streamguard.recordings.channels import Selection
+from streamguard.recordings.scan import Scan
 
 
 def load(name_or_path: str | os.PathLike[str] = "default", compute: str = "auto") -> "Detector":

@@ -16,11 +16,12 @@ NO_AUDIO = "it holds no audio (0 samples); record or copy it again"
 class Piece:
     samples: Samples  # (channels, samples)
     loss_cause: str | None = None  # if these are zeros in place of audio that could not be read
+    cut_short: bool = False  # that cause also took audio of unknown length
 
 
 class Source(Protocol):
     sample_rate: int
-    channels: int
+    channels: int  # at the start; later pieces may have more
     expected_s: float | None
     damage: str | None  # known once the pieces end
 
@@ -47,14 +48,16 @@ class RawSource:
         return None
 
     def pieces(self) -> Generator[Piece]:
-        if not (data := self._read()):
+        if not (data := read_live(self._pipe, 1 << 18)):
             raise AudioError(NO_AUDIO)
         while data:
             yield Piece(self._decoder.decode(data))
-            data = self._read()
+            data = read_live(self._pipe, 1 << 18)
 
-    def _read(self) -> bytes:
-        try:
-            return self._pipe.read1(1 << 18)
-        except KeyboardInterrupt:  # the usual end of a live pipe, which still deserves a summary
-            return b""
+
+def read_live(pipe: BufferedIOBase, count: int) -> bytes:
+    """Up to `count` bytes, as soon as there are any."""
+    try:
+        return pipe.read1(count)
+    except KeyboardInterrupt:  # the usual end of a live pipe, which still deserves a summary
+        return b""

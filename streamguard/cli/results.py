@@ -1,64 +1,73 @@
 """Where the results of `scan` go: standard output or a file, a report, and a progress bar."""
 
 import sys
-from dataclasses import astuple
+import uuid
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from streamguard.audio.recording import file_of, size_of
 from streamguard.cli.options import check_outputs
 from streamguard.engine.core import Engine
 from streamguard.errors import StreamguardError
-from streamguard.models.store import shipped_models
-from streamguard.output.events import Event
 from streamguard.output.text import printable
+from streamguard.recordings.channels import Selection
 from streamguard.recordings.findings import Findings
 from streamguard.recordings.formats import Format
-from streamguard.recordings.jobs import size_of
-from streamguard.recordings.journal import ResultsFile, settings_of
-from streamguard.recordings.report import Report, pages_of
-from streamguard.recordings.scan import Scan, Selection
+from streamguard.recordings.journal import REMEDY, Entry, ResultsFile, journal_of
+from streamguard.recordings.report.destination import Destination
+from streamguard.recordings.report.gather import Report
+from streamguard.recordings.resume import plan_resuming
+from streamguard.recordings.scan import Scan
 from streamguard.results import Verdict
 
 
-def refuse_to_overwrite(
-    output: Path | None, report: Path | None, sources: list[str], allowed: bool
-) -> None:
-    paths = list(filter(None, (output, report, report and pages_of(report))))
-    check_outputs(paths, allowed, "--resume or --overwrite")
-    for path in paths:
-        if path.is_file() and any(size_of(source) and path.samefile(source) for source in sources):
-            raise StreamguardError(f"{path} is one of the recordings; choose another name")
+@dataclass(frozen=True, slots=True)
+class Outputs:
+    """The files that a scan was asked to write."""
 
+    results: Path | None
+    report: Destination | None
+    resume: bool
+    overwrite: bool
 
-def model_to_resume(output: Path) -> str:
-    """The shipped model that a scan began with, since the default may have changed."""
-    name = str(settings_of(output).get("model")).rpartition(" ")[0]
-    return name if name in shipped_models() else "default"
+    def check(self, sources: list[str]) -> None:
+        """Before any work is done. A resumed scan's report is checked once its journal is read."""
+        check_outputs([self.results], self.resume or self.overwrite, "--resume or --overwrite")
+        reports = self.report.paths if self.report else []
+        check_outputs(reports, self.resume or self.overwrite)
+        for path in filter(None, (self.results, *reports[:1])):
+            if path.is_dir():
+                raise StreamguardError(f"{path} is a folder; give the name of a file")
+            if path.is_file() and any(size_of(s) and path.samefile(file_of(s)) for s in sources):
+                raise StreamguardError(f"{path} is one of the recordings; choose another name")
+
+    def includes(self, path: Path) -> bool:
+        own = [self.results, journal_of(self.results)] if self.results else []
+        own += self.report.paths if self.report else []
+        return any(path.absolute().is_relative_to(each.absolute()) for each in own)
 
 
 class Results:
     def __init__(
-        self,
-        detector: Engine,
-        selection: Selection,
-        style: Format,
-        output: Path | None,
-        report: Path | None,
-        resume: bool,
+        self, engine: Engine, selection: Selection, style: Format, outputs: Outputs
     ) -> None:
         self.outcomes: set[str] = set()  # the summaries' labels, and "error"
+        self.wants_fingerprints = bool(outputs.results or outputs.report)
         self._style = style
-        settings = {
-            "model": detector.version,
-            "format": type(style).__name__,
-            "selection": str(astuple(selection)),
-        }
-        self._file = ResultsFile(output, settings, resume) if output else None
-        self._finished = self._file.finished if self._file else {}
-        self._report = Report(report, detector, selection) if report else None
+        self._outputs = outputs
+        self._model = engine.version
+        self._file = self._report = None
+        if outputs.results:
+            self._file = ResultsFile(
+                outputs.results, style, str(astuple(selection)), outputs.resume
+            )
+        self._scan_id = self._file.scan_id if self._file else uuid.uuid4().hex
+        if outputs.report:
+            self._report = Report(outputs.report, engine, selection, self._scan_id)
         self._console = Console(stderr=True, soft_wrap=True)
         columns = (
             TextColumn("{task.description}"),
@@ -70,20 +79,32 @@ class Results:
         self._task = self._bar.add_task("")
         self._watched: Scan | None = None
         self._files = self._files_done = self._bytes_done = 0
-        self._header = "" if self._file and self._file.length else style.header
+        self._header = "" if self._file else style.header
 
-    def begin(self, sources: list[str], show_progress: bool) -> list[str]:
+    def begin(
+        self, sources: list[str], problems: dict[str, str], model_was_named: bool
+    ) -> list[str]:
         """Take over an earlier run's results, and return the sources that are still to do."""
-        for conclusions in self._finished.values():
-            self._conclude(conclusions, None)
-        pending = [source for source in sources if _key(source) not in self._finished]
+        report, pending = self._outputs.report, sources
+        if report and self._outputs.resume and not report.belongs_to(self._scan_id):
+            check_outputs(report.paths, self._outputs.overwrite)
+        if self._file:
+            plan = plan_resuming(self._file.entries, [*sources, *problems])
+            self._check_model(list(plan.kept), model_was_named)
+            earlier = self._file.findings(list(plan.kept))
+            for findings, place in zip(earlier, plan.kept.values(), strict=True):
+                self._conclude(findings, place)
+            self._file.begin(list(plan.kept))
+            pending = [source for source in plan.pending if source not in problems]
         self._files = len(pending)
         # Verdicts that scroll by on the same terminal are progress enough.
         scrolling = self._style.wants_verdicts and not self._file and sys.stdout.isatty()
-        if show_progress and self._console.is_terminal and not scrolling:
+        if "-" not in sources and self._console.is_terminal and not scrolling:
             self._bar.update(self._task, total=sum(map(size_of, pending)) or 1)
             self._show_progress(0)
             self._bar.start()
+        for source, problem in problems.items():
+            self.add(source, Findings(source, error=problem))
         return pending
 
     def watch(self, scan: Scan) -> None:
@@ -95,19 +116,22 @@ class Results:
             self._write(self._style.verdict(source, item))
             if self._watched and self._bar.live.is_started and item.end_s % 8 == 0:
                 self._show_progress(self._watched.progress * size_of(self._watched.name))
-        elif _key(source) not in self._finished:
+        else:
             self._write(self._style.findings(item))
             if self._file:
-                self._file.commit(_key(source), item.conclusions())
-            self._conclude(item.conclusions(), item)
+                self._file.commit(item)
+            self._conclude(item, Path(source))
             if item.error or item.damage:
                 message = (
                     f"error: {item.error}" if item.error else f"warning: {source}: {item.damage}"
                 )
-                self._console.print(Text(printable(message)))
+                self.tell(message)
             self._files_done += 1
             self._bytes_done += size_of(source)
             self._show_progress(0)
+
+    def tell(self, message: str) -> None:
+        self._console.print(Text(printable(message)))
 
     def finish(self) -> None:
         if self._report:
@@ -120,10 +144,23 @@ class Results:
         if self._file:
             self._file.close()
 
-    def _conclude(self, conclusions: list[Event], findings: Findings | None) -> None:
-        self.outcomes |= {event.get("label", "error") for event in conclusions}
+    def _check_model(self, entries: list[Entry], was_named: bool) -> None:
+        used = [entry.model for entry in entries if entry.model]
+        if not used or used[-1] == self._model:
+            return
+        if was_named and _names(used[-1]) != _names(self._model):
+            raise StreamguardError(
+                f"{self._outputs.results} was begun with the model {used[-1]}; name that one, "
+                f"leave out --model, {REMEDY}"
+            )
+        self.tell(
+            f"note: the results so far are from the model {used[-1]}; going on with {self._model}"
+        )
+
+    def _conclude(self, findings: Findings, place: Path) -> None:
+        self.outcomes |= {summary.label for summary in findings.summaries} or {"error"}
         if self._report:
-            self._report.add(conclusions, findings)
+            self._report.add(findings, place)
 
     def _show_progress(self, partial_bytes: float) -> None:
         files = f"{min(self._files_done, self._files):,} of {self._files:,} files"
@@ -143,6 +180,6 @@ class Results:
             sys.stdout.buffer.flush()
 
 
-def _key(source: str) -> str:
-    """The same for a recording however its path was typed."""
-    return str(Path(source).absolute())
+def _names(version: str) -> list[str]:
+    """Without the checksums, which change from one release to the next."""
+    return [member.rpartition(" ")[0] for member in version.split(" + ")]

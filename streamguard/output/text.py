@@ -30,6 +30,10 @@ def percent(probability: float | None) -> str:
     )
 
 
+def signed(score: float | None) -> str:
+    return "-" if score is None else f"{score:z.1f}" if abs(score) < 0.05 else f"{score:+.1f}"
+
+
 def parse_time(text: str) -> float:
     """Seconds, from such as 90, 1:30 or 1:02:30.5."""
     if not re.fullmatch(r"(\d+:){0,2}\d+(\.\d+)?", text):

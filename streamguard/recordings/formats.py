@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from streamguard.audio.timing import clock
 from streamguard.output.events import events
-from streamguard.output.text import percent, printable, remarks, verdict_line
+from streamguard.output.text import REASONS, printable, remarks, signed, verdict_line
 from streamguard.recordings.findings import Findings
 from streamguard.results import Segment, Summary, Verdict
 
@@ -18,9 +18,10 @@ LISTED_SEGMENTS = 20
 MARKS = {"no_speech": "·", "genuine": "▁", "uncertain": "▄", "spoof": "█"}
 ASCII_MARKS = {"no_speech": ".", "genuine": "_", "uncertain": "?", "spoof": "#"}
 COLOURS = {"no_speech": 90, "genuine": 32, "uncertain": 33, "spoof": 31}
+# New columns go at the end, so that a half-finished file can be given them.
 CSV_COLUMNS = (
-    "type source channel start_s end_s label spoof_score spoof_probability "
-    "duration_s speech_s heard_fraction alerts damage message"
+    "type,source,channel,start_s,end_s,label,spoof_score,spoof_probability,"
+    "duration_s,speech_s,heard_fraction,alerts,damage,message,replay_score,reason,loss_cause"
 )
 
 
@@ -34,6 +35,10 @@ class Format:
     def findings(self, findings: Findings) -> str:
         raise NotImplementedError
 
+    def upgraded(self, text: str) -> str:
+        """A recording's rows as any release wrote them, fit to stand under today's header."""
+        return text
+
 
 class JsonLines(Format):
     wants_verdicts = True
@@ -46,10 +51,8 @@ class JsonLines(Format):
 
 
 class Csv(Format):
-    def __init__(self, replay: bool) -> None:
-        self._columns = CSV_COLUMNS.split() + ["replay_score"] * replay
-        # The byte-order mark makes Excel read accents.
-        self.header = "\ufeff" + ",".join(self._columns) + "\r\n"
+    header = f"\ufeff{CSV_COLUMNS}\r\n"  # the byte-order mark makes Excel read accents
+    _columns = tuple(CSV_COLUMNS.split(","))
 
     def findings(self, findings: Findings) -> str:
         text = io.StringIO()
@@ -60,20 +63,26 @@ class Csv(Format):
             writer.writerow({key: _spreadsheet_safe(value) for key, value in event.items()})
         return text.getvalue()
 
+    def upgraded(self, text: str) -> str:
+        rows = [row for row in text.split("\r\n") if row and not row.startswith("\ufeff")]
+        counts = (len(self._columns) - len(cells) for cells in csv.reader(rows))
+        return "".join(row + ',""' * n + "\r\n" for row, n in zip(rows, counts, strict=True))
+
 
 class AudacityLabels(Format):
     def findings(self, findings: Findings) -> str:
         several = len(findings.summaries) > 1
         return _lines(
             f"{segment.start_s:.3f}\t{segment.end_s:.3f}\t{segment.label} "
-            f"{percent(segment.spoof_probability)}{f' (channel {segment.channel})' * several}"
+            f"{signed(segment.spoof_score)}{f' (channel {segment.channel})' * several}"
+            + (f": {REASONS[segment.reason]}" if segment.reason else "")
             for segment in findings.segments
             if segment.label != "no_speech"
         )
 
 
 class Table(Format):
-    header = f"{'VERDICT':9} {'SPOOF':>6} {'LENGTH':>9}  {'TIMELINE':{TIMELINE_CELLS}}  FILE\n"
+    header = f"{'VERDICT':9} {'SCORE':>6} {'LENGTH':>9}  {'TIMELINE':{TIMELINE_CELLS}}  FILE\n"
 
     def __init__(self, wants_verdicts: bool, colour: bool, unicode: bool) -> None:
         self.wants_verdicts = wants_verdicts
@@ -88,7 +97,6 @@ class Table(Format):
         for summary in findings.summaries:
             segments = [part for part in findings.segments if part.channel == summary.channel]
             notes = remarks(summary, name_channel=len(findings.summaries) > 1)
-            notes += ["damaged"] if findings.damage else []
             name = printable(findings.source) + (f"  ({', '.join(notes)})" if notes else "")
             rows.append(
                 f"{self._cells(summary, summary.duration_s)}  {self._timeline(segments)}  {name}"
@@ -96,6 +104,9 @@ class Table(Format):
             if {part.label for part in segments} - {"spoof", "no_speech"}:
                 rows += self._spoofed_parts([part for part in segments if part.label == "spoof"])
         return _lines(rows)
+
+    def upgraded(self, text: str) -> str:
+        return text.partition("\n")[2] if text.startswith("VERDICT") else text
 
     def _spoofed_parts(self, parts: list[Segment]) -> list[str]:
         rows = [
@@ -108,7 +119,7 @@ class Table(Format):
 
     def _cells(self, summary: Summary, length_s: float) -> str:
         label = self._paint(f"{summary.label:9}", summary.label)
-        return f"{label} {percent(summary.spoof_probability):>6} {clock(length_s):>9}"
+        return f"{label} {signed(summary.spoof_score):>6} {clock(length_s):>9}"
 
     def _timeline(self, segments: list[Segment]) -> str:
         cells = ["no_speech"] * TIMELINE_CELLS

@@ -14,11 +14,13 @@ from pathlib import Path
 
 import torch
 
+from streamguard.audio.recording import file_of, size_of
 from streamguard.engine.core import Engine
 from streamguard.errors import ModelError, StreamguardError
 from streamguard.models.store import read_model
-from streamguard.recordings.findings import Findings
-from streamguard.recordings.scan import Scan, Selection, scan_together
+from streamguard.recordings.channels import Selection
+from streamguard.recordings.findings import Findings, Fingerprint
+from streamguard.recordings.scan import Scan, scan_together
 from streamguard.results import Verdict
 
 BATCH_FILES = 8
@@ -37,14 +39,7 @@ class Job:
     folder: Path  # that relative paths start from
     threads: int
     wants_verdicts: bool
-
-
-def size_of(source: str) -> int:
-    path = Path(source)
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0  # the scan will say what is wrong
+    wants_fingerprints: bool
 
 
 def batches(sources: Iterable[str]) -> Iterator[list[str]]:
@@ -61,10 +56,13 @@ def batches(sources: Iterable[str]) -> Iterator[list[str]]:
         yield batch
 
 
-def run_batch(scans: dict[Scan, str]) -> Iterator[tuple[str, Verdict | Findings]]:
+def run_batch(
+    scans: dict[Scan, str], wants_fingerprints: bool
+) -> Iterator[tuple[str, Verdict | Findings]]:
     """Each source's verdicts and then its findings. The first source's verdicts are not held up."""
     held: dict[Scan, list[Verdict]] = {scan: [] for scan in scans}
     first = next(iter(scans))
+    files = {scan: Fingerprint.of(file_of(scan.name)) for scan in scans if wants_fingerprints}
     for scan, _, verdict in scan_together(list(scans)):
         if scan is first:
             yield scans[scan], verdict
@@ -72,7 +70,7 @@ def run_batch(scans: dict[Scan, str]) -> Iterator[tuple[str, Verdict | Findings]
             held[scan].append(verdict)
     for scan, source in scans.items():
         yield from ((source, verdict) for verdict in held[scan])
-        yield source, Findings.of(scan, source)
+        yield source, Findings.of(scan, source, files.get(scan))
 
 
 def run_remotely(
@@ -148,6 +146,5 @@ def _work(job: Job, sources: list[str]) -> list[tuple[str, Verdict | Findings]]:
     torch.set_num_threads(job.threads)
     detector = _detector(job.model, job.compute, job.version)
     scans = {Scan(detector, str(job.folder / name), job.selection): name for name in sources}
-    return [
-        item for item in run_batch(scans) if job.wants_verdicts or isinstance(item[1], Findings)
-    ]
+    found = run_batch(scans, job.wants_fingerprints)
+    return [item for item in found if job.wants_verdicts or isinstance(item[1], Findings)]

@@ -33,7 +33,7 @@ def scanned(detector, path, **selection):
 
 def decoded(path):
     file = AudioFile(path)
-    return np.concatenate([piece.samples for piece in file.pieces()], axis=1), file
+    return np.concatenate([piece.samples[: file.channels] for piece in file.pieces()], axis=1), file
 
 
 @pytest.mark.parametrize(
@@ -215,3 +215,25 @@ def test_a_finished_scan_leaves_nothing_large_to_the_garbage_collector(detector)
         assert scan() is None and after <= before
     finally:
         gc.enable()
+
+
+def test_decoding_leaves_no_filter_graph_to_the_garbage_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        decoded(GENUINE)
+        assert not [each for each in gc.get_objects() if type(each).__module__ == "av.filter.graph"]
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("coding", ["u8", "s16le", "s32le", "s64le", "f32le", "f64le"])
+def test_samples_of_every_type_have_the_right_values(tmp_path, genuine, coding):
+    samples = decoded(ffmpeg(tmp_path / "a.wav", f"-c:a pcm_{coding}"))[0]
+    assert np.abs(samples[0] - genuine).max() < (1 / 127 if coding == "u8" else 1e-6)
+
+
+def test_tags_need_not_be_utf8(tmp_path):
+    path = ffmpeg(tmp_path / "a.wav", "-metadata title=cafX")
+    path.write_bytes(path.read_bytes().replace(b"cafX", b"caf\xe9"))
+    assert decoded(path)[0].shape == (1, 84_800)

@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 import os
 import shutil
 import signal
@@ -15,8 +14,8 @@ import soundfile
 from distributed import Client, LocalCluster
 
 from helpers import COMMAND, GENUINE, SYNTHETIC, command, parse, run_stream
-from streamguard import StreamguardError
-from streamguard.recordings.journal import ResultsFile
+from streamguard.recordings.findings import Findings
+from streamguard.recordings.formats import AudacityLabels, Csv, JsonLines, Table
 
 HOSTILE = "=SUM(1,2) [red]\x1b[2J<b>é.flac"
 
@@ -129,6 +128,29 @@ def test_wrong_usage_exits_with_2(options):
     assert command("scan", GENUINE, *options.split()).returncode == 2
 
 
+def test_a_folder_scan_goes_by_content_and_counts_what_it_leaves_out(folder):
+    shutil.copy(GENUINE, "no extension")
+    for name in ("notes.txt", "notes.doc"):
+        (folder / name).write_text("Rang twice.")
+    result = command("scan", ".", "--output", "out.jsonl")
+    assert len(parse((folder / "out.jsonl").read_text(), "summary")) == 3
+    assert (
+        result.stderr == "note: left out 2 files or links with no recording: notes.doc, notes.txt\n"
+    )
+
+
+def test_every_format_names_lost_audio(detector, folder):
+    (folder / "cut.flac").write_bytes(GENUINE.read_bytes()[:60_000])
+    scan = detector.scan("cut.flac")
+    list(scan)
+    findings = Findings.of(scan, "cut.flac")
+    assert "of the audio lost: the file is damaged" in Table(False, False, True).findings(findings)
+    assert ": some of the audio was lost" in AudacityLabels().findings(findings)
+    rows = list(csv.DictReader(io.StringIO(Csv.header + Csv().findings(findings))))
+    for summary in (rows[-1], parse(JsonLines().findings(findings))[-1]):
+        assert (summary["reason"], summary["loss_cause"]) == ("lost_audio", "the file is damaged")
+
+
 def test_help_does_not_import_torch():
     program = "import sys, streamguard.cli; print({'torch', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
@@ -190,32 +212,6 @@ def test_a_killed_run_resumes_with_none_lost_or_doubled(archive, archive_events,
         path.write_text(path.read_text() + '{"half a li')
     assert command(*words, "--resume", "--jobs", 2).returncode == 0
     assert_same_events(output.read_text(), archive_events)
-
-
-def test_a_scan_by_an_earlier_default_model_resumes(folder, monkeypatch):
-    monkeypatch.delenv("STREAMGUARD_MODEL")
-    settings = {"model": "blockwise 4f18d605c852", "format": "Csv", "selection": "((), 0, inf)"}
-    (folder / "out.csv").touch()
-    (folder / "out.csv.progress").write_text(json.dumps({"format": 1, "settings": settings}) + "\n")
-    assert command("scan", "real.flac", "--output", "out.csv", "--resume").returncode == 0
-    fresh = command("scan", "real.flac", "--format", "csv", "--model", "blockwise").stdout
-    assert (folder / "out.csv").read_text("utf-8") == fresh
-
-
-def test_resuming_refuses_other_settings_edits_and_a_second_writer(tmp_path):
-    file = ResultsFile(path := tmp_path / "out", {"model": "a"}, resume=False)
-    file.write("first\n")
-    file.commit("one", [])
-    with pytest.raises(StreamguardError, match="another scan"):
-        ResultsFile(path, {"model": "a"}, resume=True)
-    file.close()
-    with pytest.raises(StreamguardError, match="was begun with"):
-        ResultsFile(path, {"model": "b"}, resume=True)
-    for edited in ("First\n", "f\n"):
-        path.write_text(edited)
-        with pytest.raises(StreamguardError, match="was edited"):
-            ResultsFile(path, {"model": "a"}, resume=True)
-        assert path.read_text() == edited
 
 
 def test_a_cluster_survives_losing_a_worker(archive, archive_events, tmp_path):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from streamguard.audio.codecs.table import Encoding
 from streamguard.cli import options
 from streamguard.cli.options import Compute
 from streamguard.output.text import parse_time
@@ -29,15 +30,9 @@ class FormatName(StrEnum):
     AUDACITY = "audacity"
 
 
-class Encoding(StrEnum):
-    S16LE = "s16le"
-    S16BE = "s16be"
-    F32LE = "f32le"
-    MULAW = "mulaw"
-    ALAW = "alaw"
-
-
 SUFFIXES = {".jsonl": FormatName.JSON, ".json": FormatName.JSON, ".csv": FormatName.CSV}
+NAMED_LEFT_OUT = 3
+ONE_AT_A_TIME = "Audacity labels are for one recording at a time"
 
 
 def scan(
@@ -54,7 +49,9 @@ def scan(
         bool, typer.Option("--verdicts", help="List every verdict in the table.")
     ] = False,
     output: Annotated[Path | None, typer.Option(help="Write results to this file.")] = None,
-    report: Annotated[Path | None, typer.Option(help="Also write an HTML report.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Also write a report: NAME.html, or NAME.zip to send.")
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with an unfinished --output.")
     ] = False,
@@ -90,8 +87,9 @@ def scan(
     start, end = start or 0, math.inf if end is None else end
     options.refuse_wrong_usage(
         (as_json and name != FormatName.JSON, f"--json contradicts --format {name}"),
-        (name == FormatName.AUDACITY and several, "Audacity labels are for one file at a time"),
-        (resume and (overwrite or not output), "--resume needs --output, without --overwrite"),
+        (name == FormatName.AUDACITY and several, ONE_AT_A_TIME),
+        (resume and not output, "--resume needs --output"),
+        (resume and overwrite and not report, "with --resume, --overwrite is only for --report"),
         (mix and channel, "give --mix or --channel, not both"),
         (start >= end, f"--start ({start:g} s) must come before --end ({end:g} s)"),
         (rate is not None and not live, "--rate is for raw audio on standard input (-)"),
@@ -106,38 +104,39 @@ def scan(
     )
 
     from streamguard.audio.folders import find_all
+    from streamguard.audio.recording import Recording, names_in
     from streamguard.audio.source import RawSource
-    from streamguard.cli.results import Results, model_to_resume, refuse_to_overwrite
+    from streamguard.cli.results import Outputs, Results
     from streamguard.models.store import from_anywhere
     from streamguard.recordings import jobs as work
-    from streamguard.recordings.findings import Findings
-    from streamguard.recordings.scan import Scan, Selection
+    from streamguard.recordings.channels import Selection
+    from streamguard.recordings.report.destination import Destination
+    from streamguard.recordings.scan import Scan
 
-    sources, problems = find_all(paths)
-    resuming = resume and output is not None and output.exists()
-    refuse_to_overwrite(output, report, sources, allowed=overwrite or resuming)
-    if resuming and output and model == "default":
-        model = model_to_resume(output)
+    left_out: list[str] = []
+    sources, problems = find_all(paths, left_out.append)
+    sources = [name for source in sources for name in names_in(source)]
+    options.refuse_wrong_usage((name == FormatName.AUDACITY and sources[1:], ONE_AT_A_TIME))
+    outputs = Outputs(output, Destination(report) if report else None, resume, overwrite)
+    outputs.check(sources)
     detector = options.load_detector(model, compute, threads)
     selection = Selection("mix" if mix else tuple(channel or ()), start, end)
     to_terminal = not output and sys.stdout.isatty()
-    style = _format(name, verdicts or live, to_terminal, detector.calibration.replay is not None)
+    style = _format(name, verdicts or live, to_terminal)
 
     def run_here(
         results: Results, pending: list[str]
     ) -> Iterator[tuple[str, "Verdict | Findings"]]:
         pipe = cast(BufferedIOBase, sys.stdin.buffer) if rate is not None else None
-        raw = RawSource(pipe, encoding, rate or 0, raw_channels) if pipe else None
+        raw = Recording([RawSource(pipe, encoding, rate or 0, raw_channels)]) if pipe else None
         for batch in work.batches(pending):
             scans = {Scan(detector, n, selection, raw if n == "-" else None): n for n in batch}
             results.watch(next(iter(scans)))
-            yield from work.run_batch(scans)
+            yield from work.run_batch(scans, results.wants_fingerprints)
 
     with ExitStack() as stack:
-        results = stack.enter_context(
-            closing(Results(detector, selection, style, output, report, resume))
-        )
-        pending = results.begin(sources, show_progress=not live)
+        results = stack.enter_context(closing(Results(detector, selection, style, outputs)))
+        pending = results.begin(sources, problems, model != options.default_model())
         if remote:
             workers = work.cluster_workers(scheduler) if scheduler else work.local_workers(jobs)
             job = work.Job(
@@ -148,26 +147,33 @@ def scan(
                 Path.cwd(),
                 threads or 1,
                 style.wants_verdicts,
+                results.wants_fingerprints,
             )
             found = work.run_remotely(*stack.enter_context(workers), job, pending)
         else:
             found = run_here(results, pending)
-        for source, problem in problems.items():
-            results.add(source, Findings(source, error=problem))
         for source, item in found:
             results.add(source, item)
         results.finish()
+        if left_out := [path for path in left_out if not outputs.includes(Path(path))]:
+            results.tell(_left_out_note(left_out))
     spoofed = fail_on is not None and fail_on in results.outcomes
     failed = "error" in results.outcomes
     raise typer.Exit(options.INPUT_FAILED if failed else options.SPOOF_FOUND if spoofed else 0)
 
 
-def _format(name: FormatName, verdicts: bool, to_terminal: bool, replay: bool) -> "Format":
+def _left_out_note(paths: list[str]) -> str:
+    count = f"{len(paths):,} files or links" if paths[1:] else "1 file or link"
+    more = ", ..." if paths[NAMED_LEFT_OUT:] else ""
+    return f"note: left out {count} with no recording: {', '.join(paths[:NAMED_LEFT_OUT])}{more}"
+
+
+def _format(name: FormatName, verdicts: bool, to_terminal: bool) -> "Format":
     from streamguard.recordings import formats
 
     if name == FormatName.TABLE:
         colour = to_terminal and not os.environ.get("NO_COLOR")
         return formats.Table(verdicts, colour, unicode=sys.stdout.encoding.lower() == "utf-8")
     if name == FormatName.CSV:
-        return formats.Csv(replay)
+        return formats.Csv()
     return formats.JsonLines() if name == FormatName.JSON else formats.AudacityLabels()

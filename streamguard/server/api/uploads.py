@@ -2,16 +2,16 @@
 
 import asyncio
 import time
-from pathlib import Path
 
 from aiohttp import web
 
-from streamguard.audio.files import AudioFile
+from streamguard.audio.recording import open_recording
 from streamguard.engine.core import Engine
 from streamguard.errors import AudioError, BusyError
 from streamguard.output.events import Event
+from streamguard.recordings.channels import Selection
 from streamguard.recordings.findings import Findings
-from streamguard.recordings.scan import Scan, Selection
+from streamguard.recordings.scan import Scan
 from streamguard.server.calls import LONGEST_ID, Switchboard
 
 AT_ONCE = 4  # received at once; they are scored one by one
@@ -46,7 +46,7 @@ class Uploads:
     def _scan(self, name: str, content: bytes) -> list[Event]:
         longest_s = self._board.settings.limits.upload_s
         too_long = AudioError(f"the recording is over {longest_s:g} s; use `streamguard scan`")
-        file = AudioFile(Path(name), content)
+        file = open_recording(name, content)
         if file.channels > MOST_CHANNELS:
             raise AudioError(f"it has {file.channels} channels; upload at most {MOST_CHANNELS}")
         if (file.expected_s or 0) > longest_s:

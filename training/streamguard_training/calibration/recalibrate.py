@@ -14,7 +14,8 @@ from streamguard.errors import TrainingError
 from streamguard.models.calibration import Calibration
 from streamguard.models.compute import choose_device
 from streamguard.models.store import Header, Model, read_model, write_model
-from streamguard.recordings.scan import Scan, Selection, scan_together
+from streamguard.recordings.channels import Selection
+from streamguard.recordings.scan import Scan, scan_together
 from streamguard_training.calibration.fitting import calibrated_header
 from streamguard_training.console import console
 from streamguard_training.data.manifest import Clip

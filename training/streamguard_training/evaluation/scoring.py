@@ -11,7 +11,8 @@ from streamguard.errors import TrainingError
 from streamguard.models.cost import multiply_adds
 from streamguard.models.store import read_model
 from streamguard.recordings import jobs
-from streamguard.recordings.scan import Scan, Selection, scan_together
+from streamguard.recordings.channels import Selection
+from streamguard.recordings.scan import Scan, scan_together
 from streamguard.results import Summary
 from streamguard_training.console import console
 from streamguard_training.data.cache import decode

@@ -1,0 +1,1 @@
+"""HTML reports, for readers who know nothing of the field."""
