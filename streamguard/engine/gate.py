@@ -17,6 +17,7 @@ from streamguard.audio.timing import BLOCK_SAMPLES
 from streamguard.errors import ModelError
 from streamguard.features.blocks import Block
 from streamguard_kernels.inference.lstm import run_lstm
+from streamguard_kernels.inference.tilt import tilt
 
 WEIGHTS = "silero_vad/data/silero_vad_16k.safetensors"
 # The thresholds below, and every model's calibration, hold for these weights only.
@@ -28,12 +29,14 @@ CHUNK_SAMPLES = 576
 CONTEXT = CHUNK_SAMPLES - CHUNK_STEP
 MEMORY_WIDTH = 128
 
-# (probability, chunks of a block that must reach it). Barks and notes do not open the gate, and
-# the weak ends of words do not close it.
-TO_OPEN = (0.9, 8)
-WHILE_OPEN = (0.6, 6)
+# (probability, chunks of a block that must reach it). One word opens the gate, most barks and
+# notes do not, and the weak ends of words do not close it.
+TO_OPEN = (0.85, 5)
+WHILE_OPEN = (0.6, 5)
 OPEN_BLOCKS = 4
 
+# Silero goes by the bass, which telephones and loudspeakers take away, so it is raised again.
+BASS_POLE = 0.9
 # Silero misses quiet speech, so it hears audio scaled by a slowly falling peak.
 TARGET_PEAK = 0.5
 PEAK_DECAY = 10 ** (-1 / 20)  # per block
@@ -61,8 +64,7 @@ class GateState:
     def levelled(self, block: Block) -> NDArray[np.float32]:
         samples = np.concatenate([self.context, block.samples])
         self.context = block.samples[-CONTEXT:].copy()
-        samples -= samples.mean()
-        self.peak = max(float(np.abs(samples).max()), self.peak * PEAK_DECAY, QUIETEST_PEAK)
+        self.peak = max(tilt(samples, BASS_POLE), self.peak * PEAK_DECAY, QUIETEST_PEAK)
         samples *= TARGET_PEAK / self.peak
         return samples
 
