@@ -38,8 +38,8 @@ def score(samples: np.ndarray, rate: int = RATE) -> float:
 
 corpus, detector = Path(sys.argv[1]), streamguard.load()
 clips = draw_distinct(read_recipe("fused").held_out.split(read_manifests([corpus]))[1], CLIPS, 0)
-(cache := ClipCache(corpus / "cache")).fill(clip.path for clip in clips)
-originals = [0.7 * cache.read(clip.path)[: LONGEST_S * RATE] for clip in clips]
+(cache := ClipCache(corpus / "cache")).fill(clips)
+originals = [0.7 * cache.read(clip)[: LONGEST_S * RATE] for clip in clips]
 before, spoofed = np.array([*map(score, originals)]), np.array([c.label == "spoof" for c in clips])
 print(f"{'':32} mean, genuine  mean, spoof  median size  largest")
 for name, change in CHANGES.items():

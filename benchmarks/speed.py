@@ -96,7 +96,7 @@ def main(folder: Path) -> None:
     for rate in (8000, 16_000, 48_000):
         show(f"stream.push, 20 ms packets, {rate} Hz", one_stream(detector, 15, rate))
     show("Pool, 50 live calls at 8000 Hz", pooled(detector))
-    for name in ("coherence", "mosaic", "spaarsist", "tfparn", "default+mosaic"):
+    for name in ("fused", "mosaic", "spaarsist", "tfparn", "fused+mosaic"):
         show(f"stream.push with {name}", one_stream(streamguard.load(name, "cpu"), 6, 16_000))
     for platform in live_calls.PLATFORMS:
         load = asyncio.run(live_calls.run(30, 8, [platform], ["--threads=1"], log=len))

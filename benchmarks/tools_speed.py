@@ -10,6 +10,7 @@ from sklearn.metrics import det_curve
 
 from common import cpu_seconds, speech
 from streamguard.models.store import read_model
+from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
 from streamguard_training.evaluation.scoring import score_clips
 from streamguard_training.explanation.explain import Explainer
@@ -29,14 +30,14 @@ def costs(folder: Path) -> Iterator[tuple[str, float]]:
     for seconds in (4, 40):
         soundfile.write(path := folder / "explained.wav", speech(seconds, 16_000), 16_000)
         yield f"explain, {seconds} s", cpu_seconds(partial(explainer.recording, path), 1) / seconds
-    for name in ("coherence", "blockwise-2", "tfparn-2", "mosaic", "spaarsist"):
+    for name in ("coherence", "tfparn-2", "mosaic", "spaarsist"):
         recipe = read_recipe(name, ["batch=16", "teacher=null", "cached_batches=0"])
         network = initial_network(recipe).train()
-        batches = Crops(recipe, network, clips, folder / "cache").source(clips)
+        batches = Crops(recipe, network, clips, ClipCache(folder / "cache")).source(clips)
 
         def step(recipe=recipe, network=network, batches=batches):
             batch = batches[1]
-            recipe.loss(batch.opinion(network), batch.targets).backward()
+            recipe.loss(network, batch.output(network), batch.targets).backward()
 
         yield f"training {name}: batch and gradients", cpu_seconds(step, 1) / (16 * recipe.crop_s)
 

@@ -12,13 +12,13 @@ import numpy as np
 import soundfile
 
 import streamguard
-from streamguard_training.augment.effects import Augmentation, Augmenter
+from streamguard_training.augment.chain import Augmentation, Augmenter
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import read_manifests
 from streamguard_training.fit.recipe import read_recipe
 
 RATE = 16_000
-CALLS, CALL_S = 68, 300  # four from each of 17 sources
+CALLS, CALL_S = 68, 300
 SPLICES, AROUND_S, FAKE_S = 100, 20, 10
 
 
@@ -27,19 +27,21 @@ class Recordings:
 
     def __init__(self, corpus: Path, seed: int) -> None:
         self.rng, self._cache = np.random.default_rng(seed), ClipCache(corpus / "cache")
-        held_out = read_recipe("fused").held_out.split(read_manifests([corpus / "manifest.csv"]))[1]
-        self._cache.fill(clip.path for clip in held_out)
+        recipe = read_recipe("coherence-2")
+        held_out = recipe.held_out.split(read_manifests([corpus / "manifest.csv"]))[1]
+        self._cache.fill(held_out)
         groups = defaultdict(list)
         for clip in sorted(held_out, key=lambda clip: (clip.speaker, clip.system)):
-            if clip.system not in ("lyra", "hifigan"):  # generators that training has seen
-                groups[clip.label, clip.repo].append(clip)
+            groups[clip.label, clip.repo].append(clip)
         self._groups = {
             label: [
                 clips for (kind, _), clips in groups.items() if kind == label and len(clips) >= 15
             ]
             for label in ("genuine", "spoof")
         }
-        self._telephone = Augmenter(Augmentation(telephone=1), [], self._cache)
+        self._telephone = Augmenter(
+            Augmentation(telephone=1, line_codecs=recipe.augmentation.line_codecs), [], self._cache
+        )
 
     def clips(self, label: str, number: int) -> list:
         return self._groups[label][number // 2 % len(self._groups[label])]
@@ -48,7 +50,7 @@ class Recordings:
         clips = self.clips(label, number)
         parts, index = [], self.rng.integers(len(clips))
         while sum(map(len, parts)) < seconds * RATE:
-            parts.append(0.7 * self._cache.read(clips[(index + len(parts)) % len(clips)].path))
+            parts.append(0.7 * self._cache.read(clips[(index + len(parts)) % len(clips)]))
         return np.concatenate(parts)[: round(seconds * RATE)]
 
     def call(self, number: int) -> np.ndarray:
@@ -64,7 +66,7 @@ class Recordings:
         return self._line(np.concatenate([before, fake, after]), number), start_s
 
     def _line(self, samples: np.ndarray, number: int) -> np.ndarray:
-        return self._telephone(samples, self.rng) if number % 2 else samples
+        return self._telephone(samples, self.rng).samples if number % 2 else samples
 
 
 def main(corpus: Path, seed: int, path: Path) -> None:
@@ -98,6 +100,7 @@ def main(corpus: Path, seed: int, path: Path) -> None:
             errors += [abs(hits[0].start_s - start_s), abs(hits[-1].end_s - start_s - FAKE_S)]
     print(f"inserted fakes found as a segment: {len(errors) // 2} of {SPLICES}")
     print(f"median error of their boundaries: {np.median(errors):.2f} s")
+    print(f"raised an alert within 6 s: {sum(delay <= 6 for delay in delays)}")
     print(f"raised a live alert: {len(delays)}, after a median of {np.median(delays):.1f} s")
 
 

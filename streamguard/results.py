@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Label = Literal["genuine", "spoof", "uncertain", "no_speech"]
-Reason = Literal["lost_audio", "suspect_stretch"]
+Reason = Literal["lost_audio", "suspect_stretch", "loudspeaker"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from streamguard.models.store import Model, read_model, write_model
 
 pytest.register_assert_rewrite("helpers", "serving")
 
-from helpers import GENUINE, SYNTHETIC, read, require, run_stream  # noqa: E402
+from helpers import GENUINE, SYNTHETIC, manifest_of, read, require, run_stream  # noqa: E402
 from serving import serving  # noqa: E402
 
 
@@ -31,6 +31,7 @@ def detector(shipped, genuine, synthetic, tmp_path_factory):
     write_model(path := tmp_path_factory.mktemp("model") / "sure", Model(header, model.network))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STREAMGUARD_MODEL", str(path))
+        patch.setenv("STREAMGUARD_STORE", "none")  # or `serve` would write to the user's data
         yield streamguard.load(path, "cpu")
 
 
@@ -70,10 +71,4 @@ def server(detector, caplog):
 
 @pytest.fixture(scope="session")
 def manifest(tmp_path_factory, genuine, synthetic):
-    folder, lines = tmp_path_factory.mktemp("corpus"), ["path,label,repo"]
-    for repo in ("kept", "held"):
-        for label, clip in (("genuine", genuine), ("spoof", synthetic)):
-            soundfile.write(folder / f"{repo}-{label}.wav", clip, 16_000)
-            lines.append(f"{repo}-{label}.wav,{label},{repo}")
-    (folder / "manifest.csv").write_text("\n".join(lines))
-    return folder / "manifest.csv"
+    return manifest_of(tmp_path_factory.mktemp("corpus"), genuine, synthetic)

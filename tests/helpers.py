@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from ctypes.util import find_library
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,21 @@ def require(program):
     return path
 
 
+def require_library(name):
+    if not find_library(name):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"lib{name} is not installed")
+
+
+def manifest_of(folder, genuine, synthetic):
+    lines = ["path,label,repo"]
+    for repo in ("kept", "held"):
+        for label, clip in (("genuine", genuine), ("spoof", synthetic)):
+            soundfile.write(folder / f"{repo}-{label}.wav", clip, 16_000)
+            lines.append(f"{repo}-{label}.wav,{label},{repo}")
+    (folder / "manifest.csv").write_text("\n".join(lines))
+    return folder / "manifest.csv"
+
+
 def inputs_of(network, samples):
     return Inputs.of(BlockCutter(network.features).push(samples))
 
@@ -77,9 +93,15 @@ def saved(path, settings):
     """A model file with random weights."""
     torch.manual_seed(0)
     network = settings.build()
-    replay = (1, 0) if network.detects_replay else None
+    replay = (1, 0) if network.abilities.detects_replay else None
     calibration = Calibration(
-        slope=1, offset=0, half_trust_s=0.5, spoof_at=2, genuine_at=-1, replay=replay
+        slope=1,
+        offset=0,
+        half_trust_s=0.5,
+        spoof_at=2,
+        genuine_at=-1,
+        stretch_margin=1,
+        replay=replay,
     )
     header = Header(network=settings, calibration=calibration, error_rates="")
     write_model(path, Model(header, network))

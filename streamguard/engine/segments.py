@@ -17,7 +17,7 @@ from streamguard.audio.timing import BLOCK_S
 from streamguard.engine.losses import Losses
 from streamguard.engine.smoother import PAUSE_BLOCKS, Smoother, judge
 from streamguard.engine.windows import WindowScore
-from streamguard.results import Label, Reason, Segment, Summary, Verdict
+from streamguard.results import Label, Reason, Segment, Summary
 
 # In units of the score, summed over blocks.
 SWITCH_COST = 6.0
@@ -29,19 +29,15 @@ PAUSE, UNHEARD = -1, -2  # in place of a voice's number
 
 @dataclass(slots=True)
 class Timeline:
-    """17 bytes for each block, so ten hours take about a megabyte. NaN where there is no speech."""
+    """9 bytes for each block, so ten hours take under a megabyte. NaN where there is no speech."""
 
-    peaks: "array[float]" = field(default_factory=lambda: array("f"))
     logits: "array[float]" = field(default_factory=lambda: array("f"))
     replays: "array[float]" = field(default_factory=lambda: array("f"))
-    scores: "array[float]" = field(default_factory=lambda: array("f"))  # of the live verdicts
     unheard: bytearray = field(default_factory=bytearray)
 
-    def add(self, window: WindowScore, verdict: Verdict, unheard: bool) -> None:
-        self.peaks.append(window.peak)
+    def add(self, window: WindowScore, unheard: bool) -> None:
         self.logits.append(math.nan if window.block_logit is None else window.block_logit)
         self.replays.append(window.replay or 0.0)
-        self.scores.append(math.nan if verdict.spoof_score is None else verdict.spoof_score)
         self.unheard.append(unheard)
 
 
@@ -74,9 +70,10 @@ class _Row:
 def conclude(timeline: Timeline, smoother: Smoother, losses: Losses) -> Conclusion:
     """The summary has the gravest label of any segment, or is `uncertain` for lost audio."""
     speech = _Speech(timeline, smoother)
-    voices = speech.voices()
+    voices = [speech.doubted_if_played_back(voice) for voice in speech.voices()]
     doubts = [voice.score for voice in voices if voice.reason == "suspect_stretch"]
-    summary = smoother.summary(losses, max(doubts, default=-math.inf))
+    played_back = any(voice.reason == "loudspeaker" for voice in voices)
+    summary = smoother.summary(losses, max(doubts, default=-math.inf), played_back)
     rows = list(_rows(timeline, speech, voices))
     for number, own in groupby((row for row in rows if row.voice >= 0), lambda row: row.voice):
         _score_rows(list(own), voices[number], speech)
@@ -146,6 +143,12 @@ class _Speech:
             start = suspect.span.stop
         voices.append(self._unsuspected(range(start, self.blocks.size)))
         return [voice for voice in voices if voice.span]
+
+    def doubted_if_played_back(self, voice: _Voice) -> _Voice:
+        played = self._calibration.is_played_back(self.replay_score(voice.span))
+        if voice.label == "spoof" or voice.reason or not (played or self._smoother.is_played_back):
+            return voice
+        return replace(voice, label="uncertain", reason="loudspeaker")
 
     def _unsuspected(self, span: range) -> _Voice:
         label = self.label(span)
@@ -231,7 +234,8 @@ def _rows(timeline: Timeline, speech: _Speech, voices: list[_Voice]) -> Iterator
 
 def _score_rows(rows: list[_Row], voice: _Voice, speech: _Speech) -> None:
     """Each row's own score. One too short or weak to bear its label shares its neighbours'."""
-    borne = {voice.label, "spoof"} if voice.reason == "suspect_stretch" else {voice.label}
+    also: dict[Reason | None, Label] = {"suspect_stretch": "spoof", "loudspeaker": "genuine"}
+    borne = {voice.label, also.get(voice.reason)}
 
     def joined(start: int, stop: int) -> range:
         return range(rows[start].span.start, rows[stop - 1].span.stop)

@@ -18,6 +18,7 @@ PEAK_FREE_S = 30
 # In units of the score.
 HYSTERESIS = 0.75  # of `genuine`; `spoof` holds down to half its threshold
 PEAK_DISCOUNT = 0.3  # for each factor of e by which the speech is longer than PEAK_FREE_S
+FIRST_IMPRESSION_MARGIN = 1.5  # beyond the threshold, for an alert before the first full window
 BELOW_FLAGGED = 0.01  # a doubt ranks under any flagged stretch
 CHANGE_MARGIN = 2.0  # by which windows of one voice may differ
 CHANGE_LIMIT = 6.0  # the summed excess over that margin which means another voice
@@ -90,6 +91,8 @@ class Smoother:
         reason: Reason | None = None
         if unheard and label != "spoof":
             label, score, reason = "uncertain", score or 0.0, "lost_audio"
+        elif label in ("genuine", "uncertain") and self.calibration.is_played_back(replay):
+            label, reason = "uncertain", "loudspeaker"
         alert = label == "spoof" != self._shown
         self._alerts += alert
         self._shown = self._shown if label == "no_speech" else label
@@ -99,14 +102,19 @@ class Smoother:
             label, score, self._channel, *times, alert, outlier, replay_score=replay, reason=reason
         )
 
-    def summary(self, losses: Losses, doubt: float = -math.inf) -> Summary:
-        """`doubt` is the highest score of a stretch that hindsight found and did not flag."""
+    def summary(
+        self, losses: Losses, doubt: float = -math.inf, played_back: bool = False
+    ) -> Summary:
+        """Hindsight may have found a stretch that is `played_back`, or suspect and not flagged.
+        `doubt` is the highest score of the latter."""
         label, score = self.judge_whole(doubt)
         reason: Reason | None = None
         if label == "uncertain" and (self.suspicions or doubt > -math.inf):
             reason = "suspect_stretch"
         elif label != "spoof" and not losses.fully_heard:
             label, score, reason = "uncertain", score or 0.0, "lost_audio"
+        elif label != "spoof" and (played_back or self.is_played_back):
+            label, reason = "uncertain", "loudspeaker"
         return Summary(
             label,
             score,
@@ -137,6 +145,10 @@ class Smoother:
         return suspicion.peak - self._discount >= self.calibration.spoof_at
 
     @property
+    def is_played_back(self) -> bool:
+        return self.calibration.is_played_back(self._replay_score(self.whole))
+
+    @property
     def is_spoof_throughout(self) -> bool:
         return judge(self.calibration, self._score(self.whole), self.whole.speech_s) == "spoof"
 
@@ -153,6 +165,8 @@ class Smoother:
         self.whole.add(logit, replay, window_s)
         score, previous = self._score(self._recent), self._label
         margin = stretch_margin(self.calibration, self._score(self.whole))
+        if self.whole.speech_s < WINDOW_S:  # or the summary would often withdraw the alert
+            margin = FIRST_IMPRESSION_MARGIN
         self._label = judge(self.calibration, score, self._recent.speech_s, previous, margin)
         self._disputed = self._label == previous == "spoof" and self._disputes(logit)
         self._note_suspicion(score)

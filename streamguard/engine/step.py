@@ -128,8 +128,8 @@ def _judge(work: _Work) -> None:
         return
     feed, state = work.feed, work.feed.state
     for score, unheard in zip(work.outcome.scores, work.unheard, strict=True):
-        work.outcome.verdicts.append(verdict := state.smoother.update(score, unheard))
-        state.timeline.add(score, verdict, unheard)
+        work.outcome.verdicts.append(state.smoother.update(score, unheard))
+        state.timeline.add(score, unheard)
     if feed.last:
         if feed.cut_short:
             state.losses.cut_short(feed.cut_short)

@@ -28,7 +28,6 @@ class WindowScore:
     logit: float | None  # None if that block holds no speech
     speech_s: float  # in the whole window
     block_logit: float | None = None  # of that block alone, if the network can afford it
-    peak: float = 0.0  # that block's largest sample
     replay: float | None = None
     outlier: float | None = None
 
@@ -85,11 +84,8 @@ class WindowScorer:
         scores: list[list[WindowScore]] = [[] for _ in streams]
         for (index, block, flag), content in zip(steps, contents, strict=True):
             logit, block_logit, replay, outlier = next(logits) if flag else (None,) * 4
-            peak = float(np.abs(block.samples).max())
             scores[index].append(
-                WindowScore(
-                    block.end, logit, len(content) * BLOCK_S, block_logit, peak, replay, outlier
-                )
+                WindowScore(block.end, logit, len(content) * BLOCK_S, block_logit, replay, outlier)
             )
         return scores
 
@@ -104,7 +100,7 @@ class WindowScorer:
 
     def _classify(self, windows: list[list[Tensor]]) -> list[tuple[float | None, ...]]:
         """Each window's logit, that of its last block, its replay logit and its outlier score."""
-        cheap = self._network.classifies_cheaply
+        cheap = self._network.abilities.scores_single_blocks
         size = BLOCKS_PER_BATCH if cheap else WINDOWS_PER_BATCH
         results: list[tuple[float | None, ...]] = []
         for start in range(0, len(windows), size):
@@ -114,11 +110,11 @@ class WindowScorer:
                 spans.append(range(len(rows), len(rows) + len(window)))
                 rows += window
             table = window_table(spans + [span[-1:] for span in spans if cheap]).to(self._device)
-            opinion, count = self._network.classify(torch.stack(rows), table), len(spans)
-            logits = opinion.spoof.tolist()
+            output, count = self._network.classify(torch.stack(rows), table), len(spans)
+            logits = output.spoof.tolist()
             further = (
                 [None] * count if output is None else output[:count].tolist()
-                for output in (opinion.replay, opinion.outlier)
+                for output in (output.replay, output.outlier)
             )
             results += zip(logits[:count], logits[-count:], *further, strict=True)
         return results

@@ -16,7 +16,7 @@ class Block:
     samples: NDArray[np.float32]
     features: dict[Feature, NDArray[np.float32]]
     end: int  # stream position; short of a whole block only for the zero-padded tail
-    after_break: bool  # the window starts afresh here
+    after_break: bool = False  # the window starts afresh here
 
 
 class BlockCutter:
@@ -29,10 +29,6 @@ class BlockCutter:
         self._analysers = {feature: feature.start() for feature in features}
         self._pending = np.zeros(BLOCK_SAMPLES, np.float32)
         self._position = 0
-        self._after_break = False
-
-    def mark_break(self) -> None:
-        self._after_break = True
 
     def push(self, samples: NDArray[np.float32], last: bool = False) -> list[Block]:
         """The blocks that `samples` complete, and with `last` also the tail."""
@@ -52,6 +48,5 @@ class BlockCutter:
 
     def _cut(self) -> Block:
         samples, self._pending = self._pending, np.zeros(BLOCK_SAMPLES, np.float32)
-        after_break, self._after_break = self._after_break, False
         features = {feature: analyse(samples) for feature, analyse in self._analysers.items()}
-        return Block(samples, features, self._position, after_break)
+        return Block(samples, features, self._position)

@@ -1,6 +1,7 @@
 """MOSAIC's handcrafted values. Each block is analysed once, and a window joins its blocks."""
 
 import math
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from streamguard.audio.timing import BLOCK_SAMPLES, SAMPLE_RATE
+from streamguard.errors import ModelError
 from streamguard.features.kinds import BLOCK_FRAMES, FRAME_HOP, Analyser, Feature
 from streamguard_kernels import (
     Extractor,
@@ -44,6 +46,8 @@ class Cues(Feature):
     """A block's voice quality, then the means and the deviations of its frames' values."""
 
     def start(self) -> Analyser:
+        if not find_spec("parselmouth"):
+            raise ModelError("MOSAIC needs Praat; run `pip install praat-parselmouth`")
         bands = sub_bands(FRAMING, BAND_EDGES_HZ)
         extractor = Extractor(PhaseStatistics(FRAMING), Lfcc(FRAMING), bands)
         frames = RollingStatistics(FRAME_VALUES, BLOCK_FRAMES)

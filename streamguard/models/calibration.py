@@ -19,8 +19,9 @@ class Calibration(Settings):
     spoof_at: float = Field(gt=0)
     genuine_at: float = Field(le=0)
     # A long call offers many chances to be wrong, so a stretch that is unlike the rest needs more.
-    stretch_margin: float = Field(default=1.75, ge=0)
+    stretch_margin: float = Field(ge=0)
     replay: tuple[float, float] | None = None  # the slope and offset of the replay logit
+    replay_at: float | None = None  # the replay score from which a voice is not cleared
 
     def score(self, logit: Value, speech_s: Value) -> Value:
         """The natural-log likelihood ratio of a mean logit over `speech_s` of speech."""
@@ -31,6 +32,10 @@ class Calibration(Settings):
         if self.replay is None:
             return None
         return (self.replay[0] * logit + self.replay[1]) * self.trust(speech_s)
+
+    def is_played_back(self, replay_score: float | None) -> bool:
+        limit = self.replay_at
+        return replay_score is not None and limit is not None and replay_score >= limit
 
     def thresholds(self) -> str:
         return f"genuine up to {self.genuine_at:+.2f}, spoof from {self.spoof_at:+.2f}"
@@ -47,4 +52,6 @@ def averaged(calibrations: Sequence[Calibration]) -> Calibration:
     names = ("offset", "half_trust_s", "spoof_at", "genuine_at", "stretch_margin")
     means = {name: fmean(getattr(each, name) for each in calibrations) for name in names}
     slopes, offsets = ([each.replay[n] for each in calibrations if each.replay] for n in (0, 1))
-    return Calibration(slope=1, replay=(fmean(slopes), fmean(offsets)) if slopes else None, **means)
+    limits = [each.replay_at for each in calibrations if each.replay_at is not None]
+    replay = (fmean(slopes), fmean(offsets)) if slopes else None
+    return Calibration(slope=1, replay=replay, replay_at=fmean(limits) if limits else None, **means)

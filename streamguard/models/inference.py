@@ -7,7 +7,7 @@ import torch
 
 from streamguard.errors import ModelError
 from streamguard.models import int8
-from streamguard.models.network import Network, Trunk
+from streamguard.models.network import Backbone, Network
 
 PRECISION = "STREAMGUARD_PRECISION"
 
@@ -20,7 +20,7 @@ def prepare(network: Network, device: torch.device) -> Network:
     ready = without_repeats(network)
     if device.type != "cpu":
         return copy.deepcopy(ready).to(device)
-    if precision == "auto" and int8.available():
+    if precision == "auto" and network.eight_bit and int8.available():
         int8.quantise(ready)
     return ready
 
@@ -28,14 +28,14 @@ def prepare(network: Network, device: torch.device) -> Network:
 def without_repeats(network: Network) -> Network:
     """A copy with the same weights in memory, in which equal encoders run once."""
     ready = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()}).eval()
-    trunks = [module for module in ready.modules() if isinstance(module, Trunk)]
-    for index, trunk in enumerate(trunks):
-        if twin := next((other for other in trunks[:index] if _same(trunk, other)), None):
-            trunk.shared_as = twin.shared_as = twin.shared_as or index
+    backbones = ready.backbones()
+    for index, backbone in enumerate(backbones):
+        if twin := next((other for other in backbones[:index] if _same(backbone, other)), None):
+            backbone.shared_as = twin.shared_as = twin.shared_as or index
     return ready
 
 
-def _same(one: Trunk, other: Trunk) -> bool:
-    mine, theirs = ([*trunk.parameters(), *trunk.buffers()] for trunk in (one, other))
+def _same(one: Backbone, other: Backbone) -> bool:
+    mine, theirs = ([*backbone.parameters(), *backbone.buffers()] for backbone in (one, other))
     alike = one.features == other.features and len(mine) == len(theirs)
     return alike and all(map(torch.equal, mine, theirs))

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamguard.models.architectures.tfparn import Tfparn
-from streamguard.models.network import Convolution, neighbours
-from streamguard.models.parts.pooled import Pooled
+from streamguard.models.network import Network
+from streamguard.models.parts.layers import Convolution, neighbours
 from streamguard_kernels.inference.quantise import quantise_rows, restore_rows
 
 SMALLEST_MATRIX = 30_000  # under this many weights, the conversions cost more than is saved
@@ -24,20 +23,17 @@ def available() -> bool:
 
 
 @torch.no_grad()
-def round_weights(network: nn.Module) -> None:
+def round_weights(network: Network) -> None:
     """Done before a model is calibrated and stored, so that every device has the same weights."""
-    for _, _, layer in _large_layers(network):
-        for weight in _matrices(layer):
-            levels, steps = _levels(weight)
-            weight.copy_((levels.round() * steps[:, None]).view(weight.shape))
+    for weight in large_matrices(network):
+        levels, steps = levels_of(weight)
+        weight.copy_((levels.round() * steps[:, None]).view(weight.shape))
+    network.eight_bit = True
 
 
-def quantise(network: nn.Module) -> None:
+def quantise(network: Network) -> None:
     """Replace the layers whose weights have been rounded."""
-    for parent, name, layer in list(_large_layers(network)):
-        samples = (_levels(weight[:8])[0] for weight in _matrices(layer))
-        if any((levels - levels.round()).abs().max() > 0.2 for levels in samples):
-            continue
+    for parent, name, layer in list(_large_layers(network, set(network.frame_layers()))):
         if isinstance(layer, nn.TransformerEncoderLayer):
             setattr(parent, name, Int8Layer(layer))
         elif isinstance(layer, Convolution):
@@ -46,24 +42,25 @@ def quantise(network: nn.Module) -> None:
             setattr(parent, name, Int8Linear(layer.weight, layer.bias))
 
 
+def large_matrices(network: Network) -> list[Tensor]:
+    layers = _large_layers(network, set(network.frame_layers()))
+    return [weight for _, _, layer in layers for weight in layer.parameters() if weight.ndim > 1]
+
+
 def _large_layers(
-    module: nn.Module, inside: bool = False
+    module: nn.Module, per_frame: set[nn.Module], inside: bool = False
 ) -> Iterator[tuple[nn.Module, str, nn.Module]]:
-    """Those of our own encoders that work on every frame, each with its parent and its name."""
-    inside = inside or isinstance(module, Pooled | Tfparn)
+    """Those in or under `per_frame`, each with its parent and its name."""
     for name, child in module.named_children():
+        wanted = inside or child in per_frame
         large = isinstance(child, nn.Linear) and child.weight.numel() >= SMALLEST_MATRIX
-        if inside and (large or isinstance(child, nn.TransformerEncoderLayer | Convolution)):
+        if wanted and (large or isinstance(child, nn.TransformerEncoderLayer | Convolution)):
             yield module, name, child
-        elif not name.endswith("head"):
-            yield from _large_layers(child, inside)
+        else:
+            yield from _large_layers(child, per_frame, wanted)
 
 
-def _matrices(layer: nn.Module) -> list[Tensor]:
-    return [weight for weight in layer.parameters() if weight.ndim > 1]
-
-
-def _levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+def levels_of(weight: Tensor) -> tuple[Tensor, Tensor]:
     rows = weight.detach().flatten(1)
     steps = rows.abs().amax(dim=1).clamp(min=1e-12) / WEIGHT_LIMIT
     return rows / steps[:, None], steps
@@ -72,7 +69,7 @@ def _levels(weight: Tensor) -> tuple[Tensor, Tensor]:
 class Int8Linear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        levels, steps = _levels(weight)
+        levels, steps = levels_of(weight)
         packed = torch.ops.onednn.qlinear_prepack(levels.round_().to(torch.int8), None)
         zeros = torch.zeros(len(weight), dtype=torch.long)
         self._arguments: tuple[object, ...] = (

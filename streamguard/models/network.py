@@ -1,21 +1,22 @@
-"""What the engine and the trainer need from a network, and the parts that networks share."""
+"""All that the engine, the trainer and `explain` know of a network."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from streamguard.audio.timing import WINDOW_BLOCKS
 from streamguard.features.blocks import Block
 from streamguard.features.kinds import Feature
 
 GENUINE, SPOOF = 0, 1  # the order of every network's two logits
-NO_BLOCK = -1
+NO_BLOCK = UNKNOWN = -1
+# What a voice can have come through, in the order of Output.line.
+LINES = ("clear", "compressed", "noisy", "telephone", "mobile")
 
 
 class Inputs(dict[Feature, Tensor]):
@@ -35,58 +36,48 @@ class Inputs(dict[Feature, Tensor]):
         return Inputs({feature: values.to(device) for feature, values in self.items()})
 
 
-class Auxiliary(NamedTuple):
-    """What MOSAIC's further losses need."""
-
-    divergence: Tensor
-    generator_logits: Tensor
-    playback_logits: Tensor
-
-
-class Opinion(NamedTuple):
+class Output(NamedTuple):
     """A row for each window."""
 
     logits: Tensor
     replay: Tensor | None = None  # the logit of having come from a loudspeaker
     outlier: Tensor | None = None  # how unlike genuine speech the window is
-    auxiliary: Auxiliary | None = None
-    members: Tensor | None = None  # the spoof logits that a fusion weighted
+    auxiliary: tuple[Tensor, ...] = ()  # for the network's own losses
+    terms: Tensor | None = None  # that calibration weighs, if the spoof logit is a sum of several
+    line: Tensor | None = None  # a logit for each of LINES
 
     @property
     def spoof(self) -> Tensor:
         return self.logits[:, SPOOF] - self.logits[:, GENUINE]
 
 
-class Network(nn.Module, ABC):
-    """Two stages, so that the work on a block is not repeated for each window that holds it."""
+class Targets(NamedTuple):
+    """What a network should say of each window."""
 
-    features: tuple[Feature, ...]
-    classifies_cheaply: bool  # then each block is also classified alone, which sharpens segments
-
-    @abstractmethod
-    def encode(self, inputs: Inputs) -> Tensor:
-        """A flat row for each block, which depends on no other block."""
-
-    @abstractmethod
-    def classify(self, encoded: Tensor, windows: Tensor) -> Opinion:
-        """Each row of `windows` lists encoded blocks, then NO_BLOCK."""
-
-    def forward(self, inputs: Inputs, windows: Tensor) -> Opinion:
-        return self.classify(self.encode(inputs), windows)
-
-    @property
-    def detects_replay(self) -> bool:
-        return any(
-            name.endswith("replay_head") and "encoder." not in name
-            for name, _ in self.named_modules()
-        )
-
-    def in_head(self, name: str) -> bool:
-        """Whether a parameter belongs to the part above the encoder."""
-        return name.startswith(("attention.", "head.", "replay_head."))
+    labels: Tensor
+    playback: Tensor  # the loudspeaker's grade; UNKNOWN if there was none
+    generators: Tensor  # one of the commonest, or UNKNOWN
+    lines: Tensor
 
 
-class Trunk(nn.Module):
+class Probe(NamedTuple):
+    """One window's attention, and how its logit moves when each part is taken away."""
+
+    logit: float
+    changes: dict[str, np.ndarray]  # without each block, or each of the network's `parts`
+    attention: np.ndarray | None  # on each block, or from each cue to each layer
+    token_z_scores: np.ndarray | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Abilities:
+    scores_single_blocks: bool  # cheaply enough to do it for each block, which sharpens segments
+    detects_replay: bool = False
+    has_frozen_encoder: bool = False  # so that training can keep `frozen_rows`
+    borrows_encoder: bool = False  # from another model, which training must start from
+
+
+class Backbone(nn.Module):
     """Layers of which a fusion may hold several copies, and should run only one."""
 
     features: tuple[Feature, ...]
@@ -104,16 +95,75 @@ class Trunk(nn.Module):
         return inputs.shared_states[self.shared_as]
 
 
-class Convolution(nn.Conv1d):
-    """Over three frames of (blocks, frames, width), as a matrix product: torch's convolution
-    keeps memory for every batch size that it has seen."""
+class Network(nn.Module, ABC):
+    """Two stages, so that the work on a block is not repeated for each window that holds it."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
-        super().__init__(inputs, outputs, 3, stride)
+    features: tuple[Feature, ...]
+    abilities: Abilities
+    row_width: int  # of `encode`
+    eight_bit = False  # whether the weights of `frame_layers` have been rounded to 8 bits
 
-    def forward(self, input: Tensor) -> Tensor:
-        taps = neighbours(input, self.stride[0])
-        return functional.linear(taps, self.weight.flatten(1), self.bias)
+    @abstractmethod
+    def encode(self, inputs: Inputs) -> Tensor:
+        """A flat row for each block, which depends on no other block."""
+
+    @abstractmethod
+    def classify(self, encoded: Tensor, windows: Tensor) -> Output:
+        """Each row of `windows` lists encoded blocks, then NO_BLOCK."""
+
+    @abstractmethod
+    def heads(self) -> list[nn.Module]:
+        """The parts above the encoder. They learn at their own rate, and may start untrained."""
+
+    def forward(self, inputs: Inputs | Tensor, windows: Tensor) -> Output:
+        """From features, or from `frozen_rows`."""
+        if isinstance(inputs, Inputs):
+            return self.classify(self.encode(inputs), windows)
+        return self.judge(inputs, windows)
+
+    def frame_layers(self) -> list[nn.Module]:
+        """The parts that work on every frame, and so are worth running in 8 bits."""
+        return []
+
+    def backbones(self) -> list[Backbone]:
+        return []
+
+    def frozen_rows(self, inputs: Inputs, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The arguments of `judge`: all that a frozen encoder adds to these windows."""
+        return self.encode(inputs), windows
+
+    def judge(self, rows: Tensor, windows: Tensor) -> Output:
+        return self.classify(rows, windows)
+
+    def inherited_weights(self, source: "Network") -> dict[str, Tensor]:
+        """Under this network's names, what it can take from another to start training."""
+        return source.state_dict()
+
+    def own_losses(self, output: Output, targets: Targets) -> dict[str, Tensor]:
+        """Further terms of the objective. A recipe weighs NAME by `loss.NAME_weight`, else by 1."""
+        return {}
+
+    def parts(self) -> dict[str, list[str]]:
+        """The names of what `probe` takes away, unless that is blocks."""
+        return {}
+
+    def probe(self, encoded: Tensor) -> Probe:
+        """Of the window that these blocks make."""
+        places = range(len(encoded))
+        without = [[other for other in places if other != place] or [place] for place in places]
+        logits = self.classify(encoded, window_table([places, *without])).spoof.numpy()
+        changes = {"blocks": logits[1:] - logits[0]}
+        return Probe(float(logits[0]), changes, self.attention_on_blocks(encoded))
+
+    def attention_on_blocks(self, encoded: Tensor) -> np.ndarray | None:
+        return None
+
+
+def head_names(network: Network) -> set[str]:
+    """The keys of the heads' weights and statistics."""
+    heads = set(network.heads())
+    named = ((name, module) for name, module in network.named_modules() if module in heads)
+    return {f"{name}.{key}" for name, module in named for key in module.state_dict()}
 
 
 def window_table(windows: Sequence[Iterable[int]]) -> Tensor:
@@ -127,31 +177,3 @@ def repeated(windows: Tensor, length: int = WINDOW_BLOCKS) -> Tensor:
     """The table with each window's blocks repeated to fill `length` places."""
     counts = (windows != NO_BLOCK).sum(dim=1, keepdim=True)
     return windows.gather(1, torch.arange(length, device=windows.device) % counts)
-
-
-def below_peak(log_energies: Tensor, range_db: float) -> Tensor:
-    """Relative to each block's peak, so that input level has no effect."""
-    floor = -range_db / 10 * math.log(10)
-    return (log_energies - log_energies.amax(dim=(1, 2), keepdim=True)).clamp(min=floor)
-
-
-def neighbours(frames: Tensor, stride: int = 1) -> Tensor:
-    """Each frame with those on both sides, in the order of a Conv1d's flattened weights."""
-    return functional.pad(frames, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2).contiguous()
-
-
-def attention_scorer(width: int) -> nn.Module:
-    """One attention-pooling logit for each frame."""
-    return nn.Sequential(nn.Linear(width, 128), nn.Tanh(), nn.Linear(128, 1))
-
-
-def classifier(width: int, dropout: float, outputs: int = 2) -> nn.Module:
-    """Pooled vectors differ little between clips, and learning stalls unless they are
-    standardised. That adds no parameter, and after training is a fixed scale and shift."""
-    return nn.Sequential(
-        nn.BatchNorm1d(width, affine=False),
-        nn.Linear(width, 128),
-        nn.ReLU(),
-        nn.Dropout(dropout),
-        nn.Linear(128, outputs),
-    )

@@ -1,25 +1,31 @@
 """Model files: safetensors with the network's settings and calibration in the header."""
 
 import hashlib
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from streamguard.errors import ModelError
-from streamguard.models import NetworkSettings, int8
-from streamguard.models.architectures.fusion import Fusion, FusionSettings, MemberSettings
+from streamguard.models import int8
+from streamguard.models.architecture import NetworkSettings
+from streamguard.models.architectures.fusion import fused
 from streamguard.models.calibration import Calibration, averaged
 from streamguard.models.network import Network
 from streamguard.models.rates import Rates
 from streamguard.settings import Settings
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = "2"
 FOLDER = Path(__file__).parents[1] / "weights"
 DEFAULT = "fused"
+LENT_PREFIX = "encoder."  # under which a shipped back end finds its lender's weights
+
+Weights = dict[str, torch.Tensor]
 
 
 class Header(Settings):
@@ -47,7 +53,7 @@ def round_as_stored(network: Network) -> None:
     network.load_state_dict(_stored(network))
 
 
-def _stored(network: Network) -> dict[str, torch.Tensor]:
+def _stored(network: Network) -> Weights:
     """fp16, but for variances, which can lie outside its range."""
     return {
         name: (value.half() if value.is_floating_point() and "_var" not in name else value)
@@ -57,14 +63,18 @@ def _stored(network: Network) -> dict[str, torch.Tensor]:
     }
 
 
-def write_model(path: Path, model: Model) -> None:
-    weights = _stored(model.network)
-    header = model.header.model_dump_json()
+def write_model(path: Path, model: Model, lender: Path | None = None) -> None:
+    """With a shipped `lender`, its weights are left out, and it is named by its checksum."""
+    weights, header = _stored(model.network), model.header.model_dump_json()
     metadata = {
         "streamguard_format": FORMAT_VERSION,
         "header": header,
+        "eight_bit": json.dumps(model.network.eight_bit),
         "sha256": _checksum(header, weights),
     }
+    if lender:
+        metadata["lender"], lent = _metadata(lender)["sha256"], _lent(lender)
+        weights = {n: w for n, w in weights.items() if not (n in lent and w.equal(lent[n]))}
     partial = path.with_suffix(".part")
     partial.write_bytes(save(weights, metadata))
     partial.replace(path)
@@ -97,36 +107,36 @@ def _locate(name: str) -> Path:
 
 def _fuse(models: list[Model]) -> Model:
     """The mean of the models' calibrated scores. A sum would count the same evidence twice."""
-    members: list[MemberSettings] = []
-    networks: list[Network] = []
-    weights: list[float] = []
-    for model in models:
-        settings, network = model.header.network, model.network
-        own = settings.weights if isinstance(settings, FusionSettings) else (1,)
-        members += settings.members if isinstance(settings, FusionSettings) else [settings]
-        networks += network.networks if isinstance(network, Fusion) else [network]
-        weights += [weight * model.header.calibration.slope / len(models) for weight in own]
+    shares = [model.header.calibration.slope / len(models) for model in models]
+    settings, network = fused(
+        [(m.header.network, m.network, share) for m, share in zip(models, shares, strict=True)]
+    )
     header = Header(
-        network=FusionSettings(members=tuple(members), weights=tuple(weights)),
+        network=settings,
         calibration=averaged([model.header.calibration for model in models]),
         error_rates="The error rates of this combination of models have not been measured.",
     )
     version = " + ".join(model.version for model in models)
-    return Model(header, Fusion(networks, tuple(weights)), version)
+    return Model(header, network, version)
 
 
 def _read_file(path: Path) -> Model:
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-        _check_format(path, metadata.get("streamguard_format"))
+        metadata = _metadata(path)
+        _check_format(path, version := metadata.get("streamguard_format"))
         weights = load_file(path)
+        if "lender" in metadata:
+            weights = _lent(_shipped_with(metadata["lender"])) | weights
         if metadata["sha256"] != _checksum(metadata["header"], weights):
             raise ValueError("its checksum is wrong")
-        header = Header.model_validate_json(metadata["header"])
+        stored = json.loads(metadata["header"])
+        header = Header.model_validate(_header_from_1(stored) if version == "1" else stored)
         with torch.random.fork_rng(devices=[]):
             network = header.network.build()
         network.load_state_dict(weights)
+        network.eight_bit = (
+            _eight_bit_from_1(network) if version == "1" else json.loads(metadata["eight_bit"])
+        )
     except ModelError:
         raise
     except (OSError, SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
@@ -137,19 +147,46 @@ def _read_file(path: Path) -> Model:
     return Model(header, network, f"{path.stem} {metadata['sha256'][:12]}")
 
 
+def _metadata(path: Path) -> dict[str, str]:
+    with safe_open(path, "pt") as file:
+        return dict(file.metadata() or {})
+
+
+def _shipped_with(checksum: str) -> Path:
+    for path in shipped_models().values():
+        if _metadata(path)["sha256"] == checksum:
+            return path
+    raise ValueError(f"its encoder is in the model {checksum[:12]}, which is not installed")
+
+
+def _lent(lender: Path) -> Weights:
+    return {LENT_PREFIX + name: weight for name, weight in load_file(lender).items()}
+
+
+def _header_from_1(header: dict[str, Any]) -> dict[str, Any]:
+    """The first files of format 1 did not state their margin, which was then fixed."""
+    return header | {"calibration": {"stretch_margin": 1.75} | header["calibration"]}
+
+
+def _eight_bit_from_1(network: Network) -> bool:
+    """Format 1 did not say whether its weights were rounded."""
+    samples = (int8.levels_of(weight[:8])[0] for weight in int8.large_matrices(network))
+    return all((levels - levels.round()).abs().max() <= 0.2 for levels in samples)
+
+
 def _check_format(path: Path, version: str | None) -> None:
     if version is None:
         raise ModelError(
             f"{path} is not a streamguard model; use the model.safetensors that training writes"
         )
-    if version != FORMAT_VERSION:
+    if version not in ("1", FORMAT_VERSION):
         raise ModelError(
-            f"{path} has format {version!r} and this release reads {FORMAT_VERSION}; "
+            f"{path} has format {version!r} and this release reads up to {FORMAT_VERSION}; "
             "upgrade streamguard"
         )
 
 
-def _checksum(header: str, weights: dict[str, torch.Tensor]) -> str:
+def _checksum(header: str, weights: Weights) -> str:
     digest = hashlib.sha256(header.encode())
     for name in sorted(weights):
         digest.update(weights[name].numpy().tobytes())

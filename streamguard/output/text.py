@@ -9,6 +9,7 @@ from streamguard.results import Reason, Summary, Verdict
 REASONS: dict[Reason, str] = {
     "lost_audio": "some of the audio was lost",
     "suspect_stretch": "a stretch sounds synthetic, but not clearly enough to flag",
+    "loudspeaker": "the voice seems to come from a loudspeaker",
 }
 
 

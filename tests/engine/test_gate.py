@@ -10,6 +10,8 @@ from streamguard.engine import gate
 from streamguard.errors import ModelError
 from streamguard.features.blocks import BlockCutter
 from streamguard.features.kinds import Waveform
+from streamguard_training.augment.chain import Augmentation, Augmenter
+from streamguard_training.data.cache import ClipCache
 
 TIME = np.arange(8 * 16_000) / 16_000
 
@@ -65,9 +67,26 @@ def test_a_verdict_lapses_soon_after_the_speech(detector, genuine, name):
     assert summary.label == "genuine"
 
 
+@pytest.mark.parametrize("case", ["one word", "quiet", "loudspeaker"])
+def test_the_gate_hears_hard_speech_on_a_telephone(detector, synthetic, genuine, tmp_path, case):
+    line, heard = Augmenter(Augmentation(telephone=1), [], ClipCache(tmp_path)), 0
+    for seed in range(12):
+        rng, voice = np.random.default_rng(seed), (genuine, synthetic)[seed % 2]
+        if case == "one word":
+            word = voice[np.abs(voice).argmax() - 2400 :][:6400] * signal.get_window(
+                ("tukey", 0.3), 6400
+            )
+            voice = np.pad(word, (rng.integers(8000, 16_000), 12_000))
+        elif case == "loudspeaker":
+            voice = line.acoustics.play_back(voice, 2, rng)
+        samples = line(voice, rng).samples * (100 if case == "quiet" else 16_000)
+        heard += run_stream(detector, [samples.astype(np.int16)])[1].speech_s > 0
+    assert heard >= 9
+
+
 def test_the_gate_agrees_with_sileros_own_model(genuine):
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
-    network, memory = torch.jit.load(str(path))._model, torch.zeros(0)
+    network, memory = torch.jit.load(str(path))._model, torch.zeros(0)  # noqa: SLF001
     blocks = BlockCutter([Waveform()]).push(genuine)
     state, theirs = gate.GateState(), []
     with torch.no_grad():

@@ -11,13 +11,20 @@ from streamguard.engine.windows import WindowScore
 from streamguard.models.calibration import Calibration
 
 CALIBRATION = Calibration(
-    slope=1, offset=0, half_trust_s=1, spoof_at=2.5, genuine_at=-1, stretch_margin=1
+    slope=1,
+    offset=0,
+    half_trust_s=1,
+    spoof_at=2.5,
+    genuine_at=-1,
+    stretch_margin=1,
+    replay=(1, 0),
+    replay_at=1,
 )
 GRAVITY = ["no_speech", "genuine", "uncertain", "spoof"]
 LOST = "lost"
 
 
-def concluded(blocks, bias=0):
+def concluded(blocks, bias=0, replay=lambda index: -3):
     """Blocks are logits, None or LOST. Each window scores the mean of its blocks, plus `bias`."""
     timeline, smoother, losses = Timeline(), Smoother(CALIBRATION), Losses(2)
     held, verdicts = [], []
@@ -27,9 +34,11 @@ def concluded(blocks, bias=0):
         block, held = (None, []) if broken else (block, [*held[-7:], block])
         speech = [value for value in held if value is not None]
         logit = None if block is None else float(np.mean(speech)) + bias
-        window = WindowScore((index + 1) * 8000, logit, len(speech) / 2, block)
+        window = WindowScore(
+            (index + 1) * 8000, logit, len(speech) / 2, block, replay=replay(index)
+        )
         verdicts.append(smoother.update(window, unheard))
-        timeline.add(window, verdicts[-1], unheard)
+        timeline.add(window, unheard)
     conclusion = conclude(timeline, smoother, losses)
     return conclusion.summary, conclusion.segments, verdicts
 
@@ -46,9 +55,15 @@ def random_call(rng):
 
 def test_the_summary_and_the_segments_are_one_finding():
     rng, scores = np.random.default_rng(0), {label: [] for label in GRAVITY}
+    rooms = np.random.default_rng(1)
+
+    def random_replay():
+        change, levels = rooms.integers(100), rooms.choice([-3, 4], 2, p=[0.9, 0.1])
+        return lambda index: float(levels[int(index > change)])
+
     for _ in range(600):
         blocks = random_call(rng)
-        summary, segments, verdicts = concluded(blocks, rng.normal(0, 0.7))
+        summary, segments, verdicts = concluded(blocks, rng.normal(0, 0.7), random_replay())
         assert summary.label == max((s.label for s in segments), key=GRAVITY.index), blocks
         assert (segments[0].start_s, segments[-1].end_s) == (0, summary.duration_s)
         assert all(a.start_s < a.end_s == b.start_s for a, b in pairwise(segments))
@@ -64,6 +79,13 @@ def test_the_summary_and_the_segments_are_one_finding():
             scores[summary.label].append(summary.spoof_score)
     assert min(scores["spoof"]) > max(scores["uncertain"] + scores["genuine"])
     assert all(len(scores[label]) > 50 for label in GRAVITY[1:])
+
+
+def test_a_voice_from_a_loudspeaker_is_never_cleared():
+    summary, segments, verdicts = concluded([-5] * 20, replay=lambda index: 4)
+    results = {(r.label, r.reason) for r in (summary, *segments, *verdicts)}
+    assert results == {("uncertain", "loudspeaker")}
+    assert concluded([8] * 20, replay=lambda index: 4)[0].label == "spoof"
 
 
 def test_each_segment_has_its_own_score():

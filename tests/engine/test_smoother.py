@@ -48,6 +48,13 @@ def test_a_score_near_the_threshold_does_not_flicker(seed):
     assert summary.alerts == 1
 
 
+def test_a_first_impression_needs_more_to_raise_an_alert():
+    verdicts, summary = smooth([5] * 4 + [-3] * 40)
+    assert max(v.spoof_score for v in verdicts) > CALIBRATION.spoof_at
+    assert (summary.alerts, summary.label) == (0, "genuine")
+    assert next(v.end_s for v in smooth([9] * 8)[0] if v.alert) == 1.5
+
+
 def test_a_takeover_turns_the_label_with_one_alert():
     verdicts, summary = smooth([-4] * 600 + [8] * 20 + [-4] * 600)
     (alert,) = [verdict for verdict in verdicts if verdict.alert]

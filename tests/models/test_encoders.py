@@ -8,6 +8,7 @@ from helpers import inputs_of, run_stream, saved
 from streamguard.models.architectures.blockwise import on_whisper_scale
 from streamguard.models.architectures.mosaic import MosaicSettings
 from streamguard.models.parts.encoders import HubEncoderSettings
+from streamguard.models.store import read_model
 from streamguard_training.fit.recipe import read_recipe
 from streamguard_training.run import train
 
@@ -67,6 +68,8 @@ def test_a_model_streams_and_stores_none_of_the_published_weights(
     encoder = HubEncoderSettings(name=str(hub / name), layers=(0, 2), context=context)
     path = saved(tmp_path / "model", MosaicSettings(encoder=encoder))
     assert not any(key.startswith("encoder.") for key in load_file(path))
+    network = read_model(path).network
+    assert network.encode(inputs_of(network, genuine)).shape[1] == network.row_width
     verdicts, _ = run_stream(streamguard.load(path, "cpu"), [genuine])
     assert verdicts[-1].reconstruction_error > 0
 

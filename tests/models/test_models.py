@@ -5,6 +5,7 @@ from safetensors.torch import load_file, save_file
 
 import streamguard
 from helpers import assert_same_verdicts, packets, run_stream
+from streamguard.models import store
 from streamguard.models.cost import multiply_adds
 from streamguard.models.store import read_model, shipped_models, write_model
 
@@ -30,14 +31,14 @@ def test_a_model_survives_saving(tmp_path, name):
     ],
 )
 def test_a_damaged_model_is_refused(tmp_path, damage):
-    (tmp_path / "bad").write_bytes(damage(shipped_models()["blockwise"].read_bytes()))
+    (tmp_path / "bad").write_bytes(damage(shipped_models()["coherence"].read_bytes()))
     with pytest.raises(streamguard.ModelError, match=r"bad is damaged.*copy it again"):
         streamguard.load(tmp_path / "bad")
 
 
 @pytest.mark.parametrize("version, message", [("99", "upgrade"), (None, "not a streamguard model")])
 def test_another_format_is_refused(tmp_path, version, message):
-    shipped = shipped_models()["blockwise"]
+    shipped = shipped_models()["coherence"]
     with safe_open(shipped, "pt") as file:
         metadata = file.metadata() | {"streamguard_format": version} if version else None
     save_file(load_file(shipped), tmp_path / "other", metadata)
@@ -62,9 +63,23 @@ def test_every_shipped_model_streams_the_same_in_any_packets(name, synthetic):
     assert shipped_models()[name].stat().st_size <= 30e6
 
 
-def test_the_shipped_back_ends_share_the_default_models_encoders():
-    alone = [multiply_adds(read_model(name).network) for name in ("default", "mosaic")]
-    assert multiply_adds(read_model("default+mosaic").network) < 0.6 * sum(alone)
+def test_the_shipped_back_ends_share_the_fused_models_encoders():
+    alone = [multiply_adds(read_model(name).network) for name in ("fused", "mosaic")]
+    assert multiply_adds(read_model("fused+mosaic").network) < 0.6 * sum(alone)
+
+
+def test_each_shipped_encoder_is_stored_once_and_a_copy_is_whole(tmp_path):
+    assert sum(path.stat().st_size for path in shipped_models().values()) <= 60e6
+    write_model(tmp_path / "copy", read_model("mosaic"))
+    stored = (load_file(path) for path in (shipped_models()["mosaic"], tmp_path / "copy"))
+    assert [any(key.startswith("encoder.") for key in keys) for keys in stored] == [False, True]
+
+
+def test_a_missing_encoder_is_named(tmp_path, monkeypatch):
+    back_end = shipped_models()["spaarsist"]
+    monkeypatch.setattr(store, "FOLDER", tmp_path)
+    with pytest.raises(streamguard.ModelError, match=r"encoder is in the model \w+, which is not"):
+        read_model(back_end)
 
 
 def test_joined_models_give_the_mean_of_their_scores(synthetic):

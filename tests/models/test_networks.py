@@ -32,6 +32,7 @@ EVERY = [
     *SMALL,
     TfparnSettings(layers=1),
     TfparnSettings(layers=1, pooling="mean", phase=PhaseCoherence()),
+    CoherenceSettings(width=16, lines={"slopes": (1, 2, 3, 4, 5), "offsets": (5, 4, 3, 2, 1)}),
     CoherenceSettings(width=16, spectrum=SMALL[0].features, dilation=3, layers=4),
     FusionSettings(members=SMALL, weights=(0.5, 2)),
     *(MosaicSettings(encoder=ENCODER, variant=variant) for variant in VARIANTS),
@@ -49,6 +50,7 @@ def built(settings):
 def test_a_window_does_not_depend_on_its_batch(settings, genuine):
     network = built(settings)
     inputs = inputs_of(network, genuine)
+    assert network.encode(inputs).shape[1] == network.row_width
     together = network(inputs, window_table([range(8), [3, 8]])).logits
     some = Inputs({feature: values[[3, 8]] for feature, values in inputs.items()})
     alone = network(some, window_table([[0, 1]])).logits
@@ -66,7 +68,7 @@ def test_pooling_by_block_equals_pooling_over_all_frames(genuine):
     torch.testing.assert_close(logits, network.head(pooled))
 
 
-def test_tfparn_has_the_published_size():
+def test_tfparn_keeps_its_size():
     assert sum(weight.numel() for weight in TfparnSettings().build().parameters()) == 4_846_275
 
 
@@ -94,7 +96,7 @@ def test_multiply_adds_match_a_count_by_hand():
 
 def test_the_adversaries_push_the_embedding_the_other_way():
     network, embedding = built(MosaicSettings(encoder=ENCODER)).train(), torch.randn(4, 640)
-    logits = network.decide(embedding.requires_grad_()).auxiliary.generator_logits
+    logits = network.decide(embedding.requires_grad_()).auxiliary[1]
     (reversed_,) = torch.autograd.grad(logits.sum(), embedding)
     unreversed = network.generator_head(torch.nn.functional.layer_norm(embedding, (640,)))
     (plain,) = torch.autograd.grad(unreversed.sum(), embedding)
@@ -155,7 +157,9 @@ def test_a_fusion_runs_a_shared_encoder_once(genuine):
 def test_int8_is_used_for_rounded_weights_and_stays_close(settings, genuine, monkeypatch):
     def outputs(network):
         encoded = network.encode(inputs)
-        return encoded if network.classifies_cheaply else network.attend(encoded, table)[0]
+        return (
+            encoded if network.abilities.scores_single_blocks else network.attend(encoded, table)[0]
+        )
 
     network = built(settings)
     inputs, table = inputs_of(network, genuine), window_table([range(8)])

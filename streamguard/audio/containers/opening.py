@@ -32,8 +32,6 @@ LIST_MARKS = (b"ffconcat", b"#EXTM3U")
 # Demuxers that read other files or addresses, and those that would have to guess a rate.
 _BARRED = r"concat|hls|dash|imf|sdp|rtp|rtsp|sap|lavfi|vobsub|image2|[suf]\d+([lb]e)?|(mu|a)law|sln"
 DEMUXERS = ",".join(name for name in av.formats_available if not re.fullmatch(_BARRED, name))
-# From version 19, PyAV accepts tags in any encoding and refuses this option.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 
 class Origin:
@@ -85,7 +83,7 @@ class Origin:
         else:
             options["format_whitelist"] = DEMUXERS
         with _explained():
-            return av.open(file, "r", format=demuxer, container_options=options, **_ANY_TAGS)
+            return av.open(file, "r", format=demuxer, container_options=options)
 
 
 class _Pipe:

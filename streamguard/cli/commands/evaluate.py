@@ -35,6 +35,9 @@ def evaluate(
     crops: Annotated[
         int, typer.Option(min=0, max=100, help="Average this many 4 s crops; 0 for the whole clip.")
     ] = 0,
+    channel: Annotated[
+        int | None, typer.Option(min=0, help="Score only this one, where a manifest names none.")
+    ] = None,
     replay: Annotated[bool, typer.Option("--replay", help="Judge by replay_score.")] = False,
     resamples: Annotated[
         int, typer.Option(min=0, max=100_000, help="For the 95 % intervals; 0 for none.")
@@ -69,7 +72,8 @@ def evaluate(
         from streamguard_training.evaluation.scoring import score_clips
 
         options.limit_threads(threads)
-        clips = [clip for clip in read_manifests(manifests or (), "eval") if clip.is_speech]
+        listed = read_manifests(manifests or (), "eval", channel)
+        clips = [clip for clip in listed if clip.is_speech]
         figures.check_trials([clip.columns for clip in clips], columns)
         names = models or [options.default_model()]
         systems = [score_clips(name, clips, compute.value, crops, replay) for name in names]

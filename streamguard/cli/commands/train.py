@@ -11,7 +11,8 @@ from streamguard.cli.options import Compute
 
 def train(
     recipe: Annotated[
-        str, typer.Argument(help="A shipped recipe, such as finetune, or a YAML file.")
+        str,
+        typer.Argument(help="A shipped recipe, such as finetune; a YAML file; or a checkpoint."),
     ],
     manifests: Annotated[list[Path], typer.Option("--manifest", help=options.MANIFEST_HELP)],
     out: Annotated[Path, typer.Option(help="Folder for the run; a run already there resumes.")],
@@ -47,7 +48,7 @@ def data(
         ),
     ] = None,
     copies: Annotated[
-        bool, typer.Option(help="Add codec and vocoder copies of genuine clips.")
+        bool, typer.Option(help="Add generated fakes: copies of genuine clips, and readings.")
     ] = True,
 ) -> None:
     """Build the corpus that the shipped models were trained on."""

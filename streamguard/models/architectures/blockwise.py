@@ -9,15 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.features.kinds import LogMel
-from streamguard.models.network import Convolution, Inputs, below_peak
+from streamguard.models.architecture import Architecture
+from streamguard.models.network import Inputs
+from streamguard.models.parts.layers import Convolution, below_peak
 from streamguard.models.parts.pooled import BLOCK_TOKENS, Pooled
-from streamguard.settings import Settings
 
 HEAD_WIDTH = 64
 WHISPER_MEL = LogMel(n_fft=512, length=400, window="hann", bands=80)
 
 
-class BlockwiseSettings(Settings):
+class BlockwiseSettings(Architecture):
     architecture: Literal["blockwise"] = "blockwise"
     features: LogMel = WHISPER_MEL
     width: int = Field(default=384, ge=HEAD_WIDTH, le=2048, multiple_of=HEAD_WIDTH)

@@ -1,7 +1,8 @@
 """A small convolutional network on how orderly each block's phase is."""
 
 import math
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
 import torch
 from pydantic import Field
@@ -9,15 +10,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.features.kinds import LogMel, PhaseCoherence
-from streamguard.models.network import Inputs, below_peak
-from streamguard.models.parts.pooled import BLOCK_TOKENS, Pooled
-from streamguard.settings import Settings
+from streamguard.models.architecture import Architecture
+from streamguard.models.network import Inputs
+from streamguard.models.parts.layers import below_peak
+from streamguard.models.parts.pooled import BLOCK_TOKENS, Lines, Pooled
 from streamguard_kernels.features.coherence import POWER, VALUES
 
 FADE = 15 / 10 * math.log(10)  # a band's values fade out over the last 15 dB of the range
 
 
-class CoherenceSettings(Settings):
+class CoherenceSettings(Architecture):
     architecture: Literal["coherence"] = "coherence"
     features: PhaseCoherence = PhaseCoherence()
     spectrum: LogMel | None = None  # read beside the phase
@@ -26,9 +28,14 @@ class CoherenceSettings(Settings):
     dilation: int = Field(default=1, ge=1, le=8)  # the ratio of each layer's reach to the last
     dropout: float = Field(default=0.1, ge=0, lt=1)
     replay: bool = False
+    lines: Lines | None = None  # gives it an estimate of the line
 
     def build(self) -> "CoherenceNetwork":
         return CoherenceNetwork(self)
+
+    def calibrated(self, shares: Sequence[float], line_offsets: Sequence[float]) -> Self:
+        lines = self.lines and Lines(slopes=tuple(shares), offsets=tuple(line_offsets))
+        return self.model_copy(update={"lines": lines})
 
 
 class CoherenceNetwork(Pooled):
@@ -46,7 +53,7 @@ class CoherenceNetwork(Pooled):
             for _ in range(settings.layers)
         )
         self._reaches = [min(settings.dilation**n, BLOCK_TOKENS) for n in range(settings.layers)]
-        self.add_head(width, settings.dropout, settings.replay)
+        self.add_head(width, settings.dropout, settings.replay, settings.lines)
 
     def hidden_states(self, inputs: Inputs) -> list[Tensor]:
         values = audible_phase(inputs, self._coherence)

@@ -8,17 +8,26 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.features.cues import BLOCK_VALUES, GROUPS, Cues, joined_moments, window_cues
-from streamguard.models.network import NO_BLOCK, Auxiliary, Opinion, classifier
+from streamguard.models.architecture import Architecture
+from streamguard.models.network import (
+    GENUINE,
+    NO_BLOCK,
+    UNKNOWN,
+    Output,
+    Probe,
+    Targets,
+    window_table,
+)
 from streamguard.models.parts.backend import BackEnd
 from streamguard.models.parts.encoders import EncoderSettings
-from streamguard.settings import Settings
+from streamguard.models.parts.layers import classifier, mean_or_zero
 
 QUERY_WIDTH, KEY_WIDTH, HEADS = 128, 512, 4
 LATENT_WIDTH = 32
 GENERATOR_CLASSES, PLAYBACK_CLASSES = 6, 3
 
 
-class MosaicSettings(Settings):
+class MosaicSettings(Architecture):
     architecture: Literal["mosaic"] = "mosaic"
     encoder: EncoderSettings
     variant: Literal[
@@ -39,10 +48,10 @@ class Tokens(NamedTuple):
 class Mosaic(BackEnd):
     def __init__(self, settings: MosaicSettings) -> None:
         super().__init__(settings.encoder, Cues(), BLOCK_VALUES)
-        self.classifies_cheaply = not self.encoder.whole_windows
         self.variant = variant = settings.variant
         self.groups = {"all cues": sum(GROUPS.values())} if variant == "single_query" else GROUPS
         moments = 2 * self.encoder.width
+        self.declare(len(self.encoder.layer_names) * moments, cheap=True, replay=settings.replay)
         self.cue_scale = nn.BatchNorm1d(sum(GROUPS.values()), affine=False)
         self.layer_scale = nn.BatchNorm1d(len(self.encoder.layer_names) * moments, affine=False)
         self.norm_scale = nn.BatchNorm1d(len(self.groups), affine=False)
@@ -63,7 +72,7 @@ class Mosaic(BackEnd):
         deviation = (states.var(dim=2, correction=0) + 1e-10).sqrt()
         return torch.stack([states.mean(dim=2), deviation], dim=1)
 
-    def judge(self, rows: Tensor, windows: Tensor) -> Opinion:
+    def judge(self, rows: Tensor, windows: Tensor) -> Output:
         tokens = self.tokens(rows, windows)
         if self.training:
             self.token_z_scores(tokens)  # learns their usual norms
@@ -93,19 +102,50 @@ class Mosaic(BackEnd):
         learnt = tokens.layers.mean(dim=1) * (self.variant != "handcrafted_only")
         return torch.cat([handcrafted, learnt], dim=1), weights
 
-    def decide(self, embedding: Tensor) -> Opinion:
+    def decide(self, embedding: Tensor) -> Output:
         replay = None if self.replay_head is None else self.replay_head(embedding)[:, 0]
         # Or the adversaries would be beaten by a growing embedding, and the VAE by a shrinking one.
         shape = functional.layer_norm(embedding, embedding.shape[1:])
         error, divergence = self.autoencoder(shape)
-        auxiliary = None
+        auxiliary: tuple[Tensor, ...] = ()
         if self.training:
             # The same values, with the gradient's sign reversed.
             mirrored = 2 * shape.detach() - shape
-            auxiliary = Auxiliary(
-                divergence, self.generator_head(mirrored), self.playback_head(mirrored)
-            )
-        return Opinion(self.head(embedding), replay, error, auxiliary)
+            auxiliary = divergence, self.generator_head(mirrored), self.playback_head(mirrored)
+        return Output(self.head(embedding), replay, error, auxiliary)
+
+    def own_losses(self, output: Output, targets: Targets) -> dict[str, Tensor]:
+        assert output.outlier is not None
+        divergence, generators, playback = output.auxiliary
+        live = (targets.labels == GENUINE) & (targets.playback == UNKNOWN)
+        return {
+            "reconstruction": mean_or_zero(output.outlier[live]),
+            "divergence": mean_or_zero(divergence[live]),
+            "adversary": _surprise(generators, targets.generators)
+            + _surprise(playback, targets.playback),
+        }
+
+    def parts(self) -> dict[str, list[str]]:
+        return {"cues": list(self.groups), "layers": self.encoder.layer_names}
+
+    def probe(self, encoded: Tensor) -> Probe:
+        tokens = self.tokens(*self.in_context(encoded, window_table([range(len(encoded))])))
+        embedding, attention = self.fuse(tokens)
+        logit = self.decide(embedding).spoof
+        queries, layers = (part * (1 - torch.eye(part.shape[1]))[..., None] for part in tokens)
+        embeddings = {
+            "cues": self.fuse(Tokens(queries, tokens.layers.expand(len(queries), -1, -1)))[0],
+            "handcrafted_branch": embedding * (torch.arange(embedding.shape[1]) >= QUERY_WIDTH),
+            "layers": self.fuse(Tokens(tokens.queries.expand(len(layers), -1, -1), layers))[0],
+        }
+        changes = {name: (self.decide(e).spoof - logit).numpy() for name, e in embeddings.items()}
+        weights = None if attention is None else attention[0].numpy()
+        return Probe(logit.item(), changes, weights, self.token_z_scores(tokens)[0].numpy())
+
+
+def _surprise(logits: Tensor, classes: Tensor) -> Tensor:
+    known = classes != UNKNOWN
+    return mean_or_zero(functional.cross_entropy(logits[known], classes[known], reduction="none"))
 
 
 class CrossAttention(nn.Module):

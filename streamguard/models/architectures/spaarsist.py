@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.audio.timing import WINDOW_BLOCKS
-from streamguard.models.network import Opinion, repeated
+from streamguard.models.architecture import Architecture
+from streamguard.models.network import Output, repeated
 from streamguard.models.parts.backend import BackEnd
 from streamguard.models.parts.encoders import EncoderSettings
 from streamguard.models.parts.graphs import INPUT_DROPOUT, GraphAttention, GraphPool, JointLayer
-from streamguard.settings import Settings
+from streamguard.models.parts.pooled import BLOCK_TOKENS
 
 CHANNELS = (1, 32, 32, 64, 64, 64, 64)
 IMAGE_ROWS, SHRINK = 128, 3
@@ -21,7 +22,7 @@ NODE_WIDTH, JOINT_WIDTH = 64, 32
 NODE_TEMPERATURE = 2.0
 
 
-class SpaarsistSettings(Settings):
+class SpaarsistSettings(Architecture):
     """Plain AASIST has both ratios at 0.5 and learnt scoring."""
 
     architecture: Literal["spaarsist"] = "spaarsist"
@@ -38,10 +39,9 @@ class SpaarsistSettings(Settings):
 
 
 class Spaarsist(BackEnd):
-    classifies_cheaply = False
-
     def __init__(self, settings: SpaarsistSettings) -> None:
         super().__init__(settings.encoder)
+        self.declare(BLOCK_TOKENS * self.encoder.width, cheap=False)
         self.scale = nn.BatchNorm1d(self.encoder.width, affine=False)
         self.graph = Aasist(self.encoder.width, settings)
         layers = [
@@ -54,10 +54,10 @@ class Spaarsist(BackEnd):
     def digest(self, states: Tensor) -> Tensor:
         return states.mean(dim=1)
 
-    def judge(self, rows: Tensor, windows: Tensor) -> Opinion:
+    def judge(self, rows: Tensor, windows: Tensor) -> Output:
         table = repeated(windows, windows.shape[1] if self.training else WINDOW_BLOCKS)
         tokens = self.scale(rows[table].view(-1, self.encoder.width))
-        return Opinion(self.head(self.graph(tokens.view(len(table), -1, self.encoder.width))))
+        return Output(self.head(self.graph(tokens.view(len(table), -1, self.encoder.width))))
 
 
 class Aasist(nn.Module):

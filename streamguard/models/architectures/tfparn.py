@@ -3,29 +3,23 @@
 import math
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from streamguard.audio.timing import WINDOW_BLOCKS
 from streamguard.features.kinds import BLOCK_FRAMES, LogMel, PhaseCoherence
+from streamguard.models.architecture import Architecture
 from streamguard.models.architectures.coherence import audible_phase, phase_width
-from streamguard.models.network import (
-    Inputs,
-    Network,
-    Opinion,
-    attention_scorer,
-    below_peak,
-    classifier,
-    repeated,
-)
-from streamguard.settings import Settings
+from streamguard.models.network import Abilities, Inputs, Network, Output, repeated, window_table
+from streamguard.models.parts.layers import attention_scorer, below_peak, classifier
 
 WIDTH = 256
 WINDOW_FRAMES = WINDOW_BLOCKS * BLOCK_FRAMES
 
 
-class TfparnSettings(Settings):
+class TfparnSettings(Architecture):
     architecture: Literal["tfparn"] = "tfparn"
     features: LogMel = LogMel(n_fft=1024, length=1024, window="hamming", bands=160)
     phase: PhaseCoherence | None = None  # not in the paper: a second input, through an adapter
@@ -42,7 +36,8 @@ class TfparnSettings(Settings):
 class Tfparn(Network):
     """Every frame attends to the whole window, so nearly all the work is in `classify`."""
 
-    classifies_cheaply = False
+    abilities = Abilities(scores_single_blocks=False)
+    row_width = BLOCK_FRAMES * WIDTH
     positions: Tensor
 
     def __init__(self, settings: TfparnSettings) -> None:
@@ -70,9 +65,9 @@ class Tfparn(Network):
             frames = frames + self.adapter(phase.flatten(0, 1)).view(frames.shape)
         return frames.flatten(1)
 
-    def classify(self, encoded: Tensor, windows: Tensor) -> Opinion:
+    def classify(self, encoded: Tensor, windows: Tensor) -> Output:
         frames, shares = self.attend(encoded, windows)
-        return Opinion(self.head((shares * frames).sum(dim=1)))
+        return Output(self.head((shares * frames).sum(dim=1)))
 
     def attend(self, encoded: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer's frames, and the share of each in the pooled vector."""
@@ -85,8 +80,17 @@ class Tfparn(Network):
         scores = 0 * frames[..., :1] if self.attention is None else self.attention(frames)
         return frames, scores.softmax(dim=1)
 
-    def in_head(self, name: str) -> bool:
-        return super().in_head(name) or name.startswith("adapter.")
+    def heads(self) -> list[nn.Module]:
+        return [part for part in (self.attention, self.head, self.adapter) if part is not None]
+
+    def frame_layers(self) -> list[nn.Module]:
+        return [part for part in self.children() if part is not self.head]
+
+    def attention_on_blocks(self, encoded: Tensor) -> np.ndarray:
+        window = window_table([range(len(encoded))])
+        places = repeated(window)[0]
+        shares = self.attend(encoded, window)[1].view(len(places), -1).sum(dim=1)
+        return np.bincount(places.numpy(), shares.numpy())
 
 
 def _adapter(values: int) -> nn.Module:

@@ -8,16 +8,16 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamguard.audio.timing import WINDOW_BLOCKS
+from streamguard.audio.timing import BLOCK_SAMPLES, WINDOW_BLOCKS
 from streamguard.errors import ModelError
-from streamguard.features.kinds import Feature, Waveform
+from streamguard.features.kinds import BLOCK_FRAMES, Feature, Waveform
 from streamguard.models.architectures.blockwise import (
     WHISPER_MEL,
     BlockwiseSettings,
     on_whisper_scale,
 )
 from streamguard.models.architectures.coherence import CoherenceSettings
-from streamguard.models.network import Inputs, Trunk
+from streamguard.models.network import Backbone, Inputs
 from streamguard.models.parts.pooled import BLOCK_TOKENS
 from streamguard.settings import Settings
 
@@ -29,11 +29,18 @@ class Encoder(nn.Module):
     features: tuple[Feature, ...]
     width: int
     layer_names: list[str]
-    whole_windows = False  # then its input is a window's blocks joined end to end
+    window_input_width = 0  # for each block, if its input is a window's blocks joined end to end
+    is_borrowed = False  # from one of our models
 
     @abstractmethod
     def forward(self, inputs: Inputs) -> Tensor:
         """(blocks, layers, tokens, width)"""
+
+    @abstractmethod
+    def backbones(self) -> list[Backbone]: ...
+
+    def frame_layers(self) -> list[nn.Module]:
+        return []
 
 
 class OwnEncoderSettings(Settings):
@@ -50,6 +57,8 @@ class OwnEncoderSettings(Settings):
 
 
 class OwnEncoder(Encoder):
+    is_borrowed = True
+
     def __init__(self, settings: OwnEncoderSettings) -> None:
         super().__init__()
         self._members = [member.build() for member in settings.members]
@@ -65,6 +74,12 @@ class OwnEncoder(Encoder):
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
+
+    def backbones(self) -> list[Backbone]:
+        return [*self._members]
+
+    def frame_layers(self) -> list[nn.Module]:
+        return [layer for member in self._members for layer in member.frame_layers()]
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Each member has its own part of the width, and zeros in the others' parts."""
@@ -96,11 +111,11 @@ class HubEncoderSettings(Settings):
         return HubEncoder(self)
 
 
-class HubEncoder(Encoder, Trunk):
+class HubEncoder(Encoder, Backbone):
     def __init__(self, settings: HubEncoderSettings) -> None:
         super().__init__()
         self._first, last = settings.layers
-        self.whole_windows = settings.context == "window"
+        whole_windows = settings.context == "window"
         self.layer_names = [str(number) for number in range(self._first, last + 1)]
         whole = _fetch(settings)
         config, stack = whole.config, whole.encoder
@@ -112,14 +127,16 @@ class HubEncoder(Encoder, Trunk):
             stack.layer_norm = nn.Identity()
         stack.layers = stack.layers[:last]
         self.width = config.hidden_size
-        self.features = (Waveform(),)
+        self.features, input_width = (Waveform(),), BLOCK_SAMPLES
         if self._is_whisper:
             self.features = (WHISPER_MEL.model_copy(update={"bands": config.num_mel_bins}),)
-            tokens = BLOCK_TOKENS * (WINDOW_BLOCKS if self.whole_windows else 1)
+            input_width = BLOCK_FRAMES * config.num_mel_bins
+            tokens = BLOCK_TOKENS * (WINDOW_BLOCKS if whole_windows else 1)
             stack.config.max_source_positions = tokens
             stack.embed_positions = nn.Embedding.from_pretrained(
                 stack.embed_positions.weight[:tokens]
             )
+        self.window_input_width = input_width * whole_windows
         self.model = (stack if self._is_whisper else whole).requires_grad_(False).eval()
         self._tuned = list(stack.layers[last - settings.tuned_layers :])
         for layer in self._tuned:
@@ -137,6 +154,9 @@ class HubEncoder(Encoder, Trunk):
 
     def forward(self, inputs: Inputs) -> Tensor:
         return torch.stack(self.states(inputs)[self._first :], dim=1)
+
+    def backbones(self) -> list[Backbone]:
+        return [self]
 
     def hidden_states(self, inputs: Inputs) -> list[Tensor]:
         values = inputs[self.features[0]]

@@ -4,6 +4,7 @@ from scipy import signal
 
 from streamguard.models.network import SPOOF
 from streamguard_training.augment import imitations
+from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import read_manifests
 from streamguard_training.fit.batches.crops import Crops
 from streamguard_training.fit.recipe import read_recipe
@@ -35,9 +36,16 @@ def test_silence_and_the_shortest_crop_can_be_imitated(size):
             assert fake.size == size and np.isfinite(fake).all()
 
 
-def test_imitations_are_spoofs_and_stay_out_of_calibration(manifest, tmp_path):
+def test_a_conversion_does_not_fade_at_its_ends():
+    rng = np.random.default_rng(0)
+    sound = rng.standard_normal(16_000, np.float32)
+    fake = imitations.converted(sound, sound, rng)
+    assert min(fake[:40].std(), fake[-40:].std()) > 0.6 * fake.std()
+
+
+def test_imitations_are_spoofs_and_stay_out_of_validation(manifest, tmp_path):
     recipe = read_recipe("coherence", ["imitations=0.5", "batch=24", "augmentation={}"])
     clips = [clip for clip in read_manifests([manifest]) if clip.label == "genuine"]
-    crops = Crops(recipe, recipe.network.build(), clips, tmp_path)
+    crops = Crops(recipe, recipe.network.build(), clips, ClipCache(tmp_path))
     assert 5 < (crops.source(clips)[0].targets.labels == SPOOF).sum() < 19
-    assert not (next(crops.for_calibration(clips, 1)).targets.labels == SPOOF).any()
+    assert not (crops.held_out(clips)[0].targets.labels == SPOOF).any()

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import soundfile
@@ -6,6 +8,7 @@ import streamguard
 from helpers import command
 from streamguard.errors import TrainingError
 from streamguard.models.architectures.blockwise import BlockwiseSettings
+from streamguard.models.architectures.coherence import CoherenceSettings
 from streamguard.models.architectures.fusion import FusionSettings
 from streamguard_training.calibration.fitting import calibrated_header
 from streamguard_training.calibration.recalibrate import recalibrate
@@ -13,10 +16,11 @@ from streamguard_training.data.manifest import Clip, read_manifests
 from streamguard_training.fit.batches.trials import Trials
 
 SPOOFED = np.arange(40_000) % 2 == 1
+NO_LINES = np.empty((SPOOFED.size, 0))
 
 
 def trials(*logits):
-    return Trials(np.stack(logits, 1), np.full(SPOOFED.size, 4.0), SPOOFED, logits[0])
+    return Trials(np.stack(logits, 1), NO_LINES, np.full(SPOOFED.size, 4.0), SPOOFED, logits[0])
 
 
 def ratios(seed):
@@ -42,7 +46,7 @@ def test_short_speech_is_discounted_as_much_as_it_deserves():
     speech_s = np.random.default_rng(3).choice(np.float32([0.5, 1, 4]), SPOOFED.size)
     logits = (ratios(0) * (speech_s + 1.2) / speech_s).astype(np.float32)
     fitted = calibrated_header(
-        BlockwiseSettings(), [Trials(logits[:, None], speech_s, SPOOFED, logits)]
+        BlockwiseSettings(), [Trials(logits[:, None], NO_LINES, speech_s, SPOOFED, logits)]
     )
     assert fitted.calibration.half_trust_s == pytest.approx(1.2, abs=0.15)
 
@@ -52,6 +56,41 @@ def test_a_fusion_weighs_each_member_by_what_it_knows():
     noise = np.random.default_rng(2).normal(size=SPOOFED.size)
     header = calibrated_header(fusion, [trials(ratios(0), 3 * ratios(1), noise)])
     assert header.network.weights == pytest.approx((0.75, 0.25, 0), abs=0.02)
+
+
+def test_a_line_that_erases_the_cues_is_not_trusted():
+    """On line 4 the network is as sure as elsewhere, leans towards genuine, and knows nothing."""
+    lines = np.eye(5)[np.arange(SPOOFED.size) // 2 % 2 * 4]
+    logits = np.where(lines[:, 4], np.random.default_rng(1).normal(-3, 2, SPOOFED.size), ratios(0))
+    given = Trials(lines * logits[:, None], lines, np.full(SPOOFED.size, 4.0), SPOOFED, logits)
+    header = calibrated_header(CoherenceSettings(lines={}), [given])
+    fitted = header.network.lines
+    scores = [
+        header.calibration.score(-5 * fitted.slopes[line] + fitted.offsets[line], 4)
+        for line in (0, 4)
+    ]
+    assert scores == pytest.approx([-5, 0], abs=0.25)
+
+
+def test_two_legs_need_the_callers_channel(genuine, synthetic, tmp_path):
+    legs = np.stack([synthetic[: genuine.size], genuine], axis=1)
+    soundfile.write(tmp_path / "call.wav", legs, 16_000)
+    (tmp_path / "calls.csv").write_text("path,label,channel\n" + "call.wav,genuine,right\n" * 9)
+    with pytest.raises(TrainingError, match="name the caller's with --channel"):
+        recalibrate("default", [Clip(tmp_path / "call.wav", "genuine")] * 9, 0.1, tmp_path / "m")
+    header = recalibrate("default", read_manifests([tmp_path / "calls.csv"]), 0.1, tmp_path / "m")
+    assert header.calibration.spoof_at < 1
+
+
+def test_evaluate_hears_only_the_channel_that_is_named(genuine, synthetic, tmp_path):
+    legs = np.stack([synthetic[: genuine.size], genuine], axis=1)
+    for label, samples in (("genuine", legs), ("spoof", legs[:, ::-1])):
+        (tmp_path / label).mkdir()
+        soundfile.write(tmp_path / label / "call.wav", samples, 16_000)
+    results = (
+        command("evaluate", "--manifest", tmp_path, "--json", "--channel", n) for n in (0, 1)
+    )
+    assert [json.loads(result.stdout)["eer"] for result in results] == [100, 0]
 
 
 def test_genuine_calls_alone_set_the_lowest_threshold_that_holds(detector, synthetic, tmp_path):
@@ -68,7 +107,7 @@ def test_genuine_calls_alone_set_the_lowest_threshold_that_holds(detector, synth
 
 def test_labelled_clips_refit_the_scores(manifest, tmp_path):
     clips = read_manifests([manifest]) * 5
-    recalibrate("blockwise+default", clips, 0.1, tmp_path / "mine", "cpu")
+    recalibrate("fused+coherence", clips, 0.1, tmp_path / "mine", "cpu")
     mine = streamguard.load(tmp_path / "mine")
     assert [accused(mine, clip.path) for clip in clips[:2]] == [False, True]
     swapped = [Clip(c.path, "spoof" if c.label == "genuine" else "genuine") for c in clips]

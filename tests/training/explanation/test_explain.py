@@ -10,6 +10,7 @@ from scipy.stats import spearmanr
 import streamguard
 from helpers import SYNTHETIC, command
 from streamguard.features.blocks import BlockCutter
+from streamguard.models.network import Inputs
 from streamguard.models.store import read_model
 from streamguard_training.data.manifest import read_manifests
 from streamguard_training.explanation import plots
@@ -20,7 +21,6 @@ from streamguard_training.explanation.faithfulness import (
     rank_correlation,
     stability,
 )
-from streamguard_training.explanation.interventions import probe
 
 
 def test_the_command_writes_mosaics_map_and_interventions(tmp_path):
@@ -37,7 +37,12 @@ def test_the_command_writes_mosaics_map_and_interventions(tmp_path):
 def test_a_change_is_what_the_network_gives_without_that_part(synthetic):
     network = read_model("mosaic").network.eval()
     blocks = BlockCutter(network.features).push(synthetic)[:8]
-    before = probe(network, blocks)
+
+    @torch.inference_mode()
+    def probe():
+        return network.probe(network.encode(Inputs.of(blocks)))
+
+    before = probe()
     for module, silence, change in (
         (network.queries[2], torch.zeros_like, before.changes["cues"][2]),
         (
@@ -48,11 +53,11 @@ def test_a_change_is_what_the_network_gives_without_that_part(synthetic):
         (network.attention.output, torch.zeros_like, before.changes["handcrafted_branch"][0]),
     ):
         with module.register_forward_hook(lambda _, __, output, f=silence: f(output)):
-            assert probe(network, blocks).logit - before.logit == pytest.approx(change, abs=1e-4)
+            assert probe().logit - before.logit == pytest.approx(change, abs=1e-4)
         assert change
 
 
-@pytest.mark.parametrize("name", ["tfparn", "blockwise"])
+@pytest.mark.parametrize("name", ["tfparn", "coherence"])
 def test_attention_over_time_sums_to_one_in_each_window(name, tmp_path):
     found = Explainer(read_model(name)).recording(SYNTHETIC)
     shares = [block["attention"] for block in found["blocks"]]

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy import fft, signal, special
 
 from streamguard.audio.timing import SAMPLE_RATE
-from streamguard_training.augment.codecs import Samples
+from streamguard_training.augment.signals import Samples
 
 FRAME, HOP, FFT_SIZE = 320, 160, 1024
 ENVELOPE_ORDER = 24  # cepstral coefficients; any more would follow a high voice's harmonics
@@ -42,7 +42,8 @@ def concatenated(samples: Samples, rng: Generator) -> Samples:
 
 def converted(samples: Samples, target: Samples, rng: Generator) -> Samples:
     """Conversion by filtering: each frame takes the mean envelope of the target's nearest."""
-    spectra = _spectra(samples)
+    # Mirrored ends, or the result would fade in and out where no genuine crop does.
+    spectra = _spectra(np.pad(samples, FRAME, "reflect"))
     own, theirs = _envelopes(spectra)[:, 1:], _envelopes(_spectra(target))[:, 1:]
     mine, others = own - own.mean(axis=0), theirs - theirs.mean(axis=0)
     distances = np.square(others).sum(axis=1) - 2 * mine @ others.T
@@ -50,10 +51,10 @@ def converted(samples: Samples, target: Samples, rng: Generator) -> Samples:
     # A causal cepstrum gives the filter of minimum phase, like a vocal tract's.
     filtered = spectra * np.exp(fft.rfft(np.pad(2 * (wanted - mine), ((0, 0), (1, 0))), FFT_SIZE))
     before, after = (np.linalg.norm(s, axis=1, keepdims=True) for s in (spectra, filtered))
-    out = np.zeros(samples.size + FFT_SIZE, np.float32)
+    out = np.zeros(samples.size + 2 * FRAME + FFT_SIZE, np.float32)
     for number, frame in enumerate(fft.irfft(filtered * before / (after + 1e-9))):
         out[number * HOP :][:FFT_SIZE] += frame
-    return out[: samples.size]
+    return out[FRAME:][: samples.size]
 
 
 def _spectra(samples: Samples) -> np.ndarray:

@@ -6,78 +6,108 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from streamguard.models import NetworkSettings
-from streamguard.models.architectures.fusion import FusionSettings
+from streamguard.audio.timing import WINDOW_S
+from streamguard.models.architecture import Architecture
 from streamguard.models.calibration import Calibration
 from streamguard.models.store import Header
 from streamguard_training.fit.batches.trials import Trials
 
-FALSE_ALARM_SHARE = 0.005  # of genuine windows, on the worst channel
-MISS_SHARE = 0.05  # of spoofed windows, on all channels together
+# Each on the worst channel.
+FALSE_ALARM_SHARE = 0.005  # of genuine trials, flagged
+MISS_SHARE = 0.05  # of spoofed trials, cleared
+LIVE_DOUBTED_SHARE = 0.05  # of live voices, taken for a loudspeaker
 LOWEST_SPOOF_THRESHOLD = 2.0  # odds of 7 to 1, however few held-out clips there are
 STRETCH_MARGIN = 1.0  # found on five-minute calls joined from held-out clips
 HIGHEST_SCALE = 20.0
+LONGEST_HALF_TRUST_S = 6.0
+LINE_PRIOR = 5.0  # in trials: a line that few of them came through is treated like the others
 
 
 class Fit(NamedTuple):
-    weights: np.ndarray  # one for each member
+    weights: np.ndarray  # one for each term
+    line_offsets: np.ndarray
     offset: float
     half_trust_s: float
 
+    @property
+    def slope(self) -> float:
+        return max(float(self.weights.sum()), 1e-9)
+
+    def logits(self, trials: Trials) -> np.ndarray:
+        """Those of the network once it has these weights."""
+        total = trials.terms @ self.weights + trials.lines @ self.line_offsets
+        return np.asarray(total / self.slope)
+
     def scores(self, trials: Trials) -> np.ndarray:
         unchecked = Calibration.model_construct(
-            slope=1, offset=self.offset, half_trust_s=self.half_trust_s
+            slope=self.slope, offset=self.offset, half_trust_s=self.half_trust_s
         )
-        return unchecked.score(trials.logits @ self.weights, trials.speech_s.astype(float))
+        return unchecked.score(self.logits(trials), trials.speech_s.astype(float))
 
 
 def calibrated_header(
-    network: NetworkSettings, channels: Sequence[Trials], replays: Trials | None = None
+    network: Architecture,
+    channels: Sequence[Trials],
+    replays: Trials | None = None,
+    fit: Fit | None = None,
 ) -> Header:
-    """The settings, with a fusion's weights fitted, and their calibration."""
-    fit = minimise_cllr(channels)
-    slope, replay = float(fit.weights.sum()), None
-    if isinstance(network, FusionSettings):
-        shares = fit.weights / max(slope, 1e-9)
-        network = network.model_copy(update={"weights": tuple(shares.tolist())})
+    """The settings, with the weights of their terms fitted, and their calibration."""
+    fit = fit or minimise_cllr(Trials.joined(channels))
+    shares, line_offsets = (part / fit.slope for part in (fit.weights, fit.line_offsets))
+    replay = replay_at = None
     if replays:
-        weights, offset, _ = minimise_cllr([replays], fit.half_trust_s)
-        replay = (weights[0], offset)
-    alarms = [np.quantile(fit.scores(t)[~t.positive], 1 - FALSE_ALARM_SHARE) for t in channels]
-    scores = np.concatenate([fit.scores(trials) for trials in channels])
-    spoofed = np.concatenate([trials.positive for trials in channels])
+        played = minimise_cllr(replays, fit.half_trust_s)
+        live = played.scores(replays)[~replays.positive & _settled(replays)]
+        replay = played.slope, played.offset
+        replay_at = max(0.0, _quantile(live, 1 - LIVE_DOUBTED_SHARE))
+    alarms = [_quantile(fit.scores(t)[~t.positive], 1 - FALSE_ALARM_SHARE) for t in channels]
+    misses = [_quantile(fit.scores(t)[t.positive & _settled(t)], MISS_SHARE) for t in channels]
     calibration = Calibration(
-        slope=slope,
+        slope=fit.slope,
         offset=fit.offset,
         half_trust_s=fit.half_trust_s,
         spoof_at=max(LOWEST_SPOOF_THRESHOLD, *alarms),
-        genuine_at=min(0, np.quantile(scores[spoofed], MISS_SHARE)),
+        genuine_at=min(0, *misses),
         stretch_margin=STRETCH_MARGIN,
         replay=replay,
+        replay_at=replay_at,
     )
-    flagged, cleared = scores >= calibration.spoof_at, scores <= calibration.genuine_at
-    rates = (
-        f"On the {scores.size:,} held-out windows that set its thresholds, this model flagged "
-        f"{100 * flagged[~spoofed].mean():.1f} % of the genuine and "
-        f"{100 * flagged[spoofed].mean():.0f} % of the fake, and called "
-        f"{100 * cleared[spoofed].mean():.1f} % of the fake genuine."
-    )
-    return Header(network=network, calibration=calibration, error_rates=rates)
+    settings = network.calibrated(shares.tolist(), line_offsets.tolist())
+    return Header(network=settings, calibration=calibration, error_rates="")
 
 
-def minimise_cllr(channels: Sequence[Trials], half_trust_s: float | None = None) -> Fit:
+def minimise_cllr(trials: Trials, half_trust_s: float | None = None) -> Fit:
     """The minimum of that cost makes the scores likelihood ratios."""
-    positive = np.concatenate([trials.positive for trials in channels])
-    members = channels[0].logits.shape[1]
+    terms, lines = trials.terms.shape[1], trials.lines.shape[1]
+    importance = _balanced(trials)
 
     def unpack(parameters: np.ndarray) -> Fit:
-        return Fit(parameters[:members], *parameters[members:].tolist())
+        return Fit(parameters[:terms], parameters[terms:-2], *parameters[-2:].tolist())
 
     def cost(parameters: np.ndarray) -> float:
-        scores = np.concatenate([unpack(parameters).scores(trials) for trials in channels])
-        surprise = np.logaddexp(0, np.where(positive, -scores, scores))
-        return float(surprise[positive].mean() + surprise[~positive].mean())
+        scores = (fit := unpack(parameters)).scores(trials)
+        surprise = importance @ np.logaddexp(0, np.where(trials.positive, -scores, scores))
+        spread = np.r_[fit.weights * terms / fit.slope - 1, fit.line_offsets] if lines else 0
+        return float(surprise + LINE_PRIOR * np.square(spread).sum() / scores.size)
 
-    trust = (0, 2) if half_trust_s is None else (half_trust_s, half_trust_s)
-    bounds = [*[(0, HIGHEST_SCALE)] * members, (-HIGHEST_SCALE, HIGHEST_SCALE), trust]
-    return unpack(minimize(cost, [*[1 / members] * members, 0.0, 0.5], bounds=bounds).x)
+    trust = (0, LONGEST_HALF_TRUST_S) if half_trust_s is None else (half_trust_s, half_trust_s)
+    offsets = [(-HIGHEST_SCALE, HIGHEST_SCALE)] * (lines + 1)
+    start = [*[1 if lines else 1 / terms] * terms, *[0.0] * len(offsets), 0.5]
+    return unpack(minimize(cost, start, bounds=[*[(0, HIGHEST_SCALE)] * terms, *offsets, trust]).x)
+
+
+def _balanced(trials: Trials) -> np.ndarray:
+    """Weights under which the length of a trial says nothing of its label."""
+    cells = 2 * np.log2(trials.speech_s * 2).round().astype(int) + trials.positive
+    counts = np.bincount(cells, minlength=cells.max() + 2)
+    weights = np.minimum(counts[cells], counts[cells ^ 1]) / counts[cells]
+    return np.asarray(2 * weights / max(weights.sum(), 1))
+
+
+def _settled(trials: Trials) -> np.ndarray:
+    """Scores of less speech lie near 0, and would hide how wrong longer ones can be."""
+    return np.asarray(trials.speech_s >= min(WINDOW_S, np.median(trials.speech_s)))
+
+
+def _quantile(scores: np.ndarray, share: float) -> float:
+    return float(np.quantile(scores, share)) if scores.size else 0.0

@@ -8,26 +8,23 @@ from tempfile import TemporaryDirectory
 from rich.progress import track
 
 from streamguard.engine.core import Engine
-from streamguard.engine.smoother import Smoother
 from streamguard.engine.windows import WindowScore
 from streamguard.errors import TrainingError
-from streamguard.models.calibration import Calibration
 from streamguard.models.compute import choose_device
 from streamguard.models.store import Header, Model, read_model, write_model
-from streamguard.recordings.channels import Selection
 from streamguard.recordings.scan import Scan, scan_together
+from streamguard_training.augment.chain import Augmentation, Augmenter
+from streamguard_training.calibration.alarms import Recording, accused, lowest_threshold
+from streamguard_training.calibration.calls import Calls
 from streamguard_training.calibration.fitting import calibrated_header
 from streamguard_training.console import console
+from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
-from streamguard_training.fit.batches.crops import Crops
-from streamguard_training.fit.batches.trials import run_trials
-from streamguard_training.fit.recipe import Recipe
+from streamguard_training.fit.batches.trials import of_both_labels
 
 FEWEST_SPOOFS = 10
-CROPS_PER_CLIP, FEWEST_BATCHES, MOST_BATCHES = 4, 8, 200
-THRESHOLDS = (0.5, 100.0)  # below the lower one, a score is hardly evidence
-
-Recording = list[list[WindowScore]]  # for each channel
+CALLS_PER_CLIP, FEWEST_CALLS, MOST_CALLS = 2, 64, 3000
+LOWEST_THRESHOLD = 0.5  # below it, a score is hardly evidence
 
 
 def recalibrate(
@@ -44,14 +41,16 @@ def recalibrate(
         header = _refit(model, [*genuine, *spoofs], compute)
         # A fusion's weights are part of its settings.
         (network := header.network.build()).load_state_dict(model.network.state_dict())
+        network.eight_bit = model.network.eight_bit
         model = Model(header, network)
     detector = Engine(model, compute)
     heard = [_listen(detector, clip) for clip in track(genuine, "Scoring", console=console)]
     spoken = [r for r in heard if any(each.logit is not None for own in r for each in own)]
-    calibration = _lowest_threshold(header.calibration, spoken, false_alarms)
+    allowed = _allowed_alarms(len(spoken), false_alarms)
+    calibration = lowest_threshold(header.calibration, spoken, allowed, LOWEST_THRESHOLD)
     rates = (
         f"Of the {len(spoken):,} genuine recordings that set its spoof threshold, "
-        f"{sum(_accused(calibration, recording) for recording in spoken)} were flagged."
+        f"{sum(accused(calibration, recording) for recording in spoken)} were flagged."
     )
     header = Header(network=header.network, calibration=calibration, error_rates=rates)
     write_model(out, Model(header, model.network))
@@ -69,46 +68,35 @@ def _allowed_alarms(recordings: int, share: float) -> int:
 
 
 def _refit(model: Model, clips: list[Clip], compute: str) -> Header:
-    recipe, device = Recipe(network=model.header.network, steps=0), choose_device(compute)
-    count = min(max(CROPS_PER_CLIP * len(clips) // recipe.batch, FEWEST_BATCHES), MOST_BATCHES)
+    count = min(max(CALLS_PER_CLIP * len(clips), FEWEST_CALLS), MOST_CALLS)
     with TemporaryDirectory() as folder:
-        batches = Crops(recipe, model.network, clips, Path(folder)).for_calibration(clips, count)
-        trials = run_trials(model.network.to(device), batches, device)
-    header = calibrated_header(recipe.network, [trials])
-    if trials.eer >= 45 or not header.calibration.slope:
+        (cache := ClipCache(Path(folder))).fill(clips)
+        calls = Calls(model.network.to(choose_device(compute)), clips, cache, 0)
+        heard = calls.through(Augmenter(Augmentation(), (), cache), count)
+        trials = of_both_labels([call.summaries() for call in heard])
+    header = calibrated_header(model.header.network, [trials])
+    if trials.eer >= 45 or header.calibration.slope < 1e-6:
         raise TrainingError(
             f"the model cannot tell these spoofs from genuine speech (EER {trials.eer:.0f} %); "
             "check the labels, or use `streamguard train finetune`"
         )
-    calibration = header.calibration.model_copy(update={"replay": model.header.calibration.replay})
+    kept = model.header.calibration.model_dump(include={"replay", "replay_at"})
+    calibration = header.calibration.model_copy(update=kept)
     return header.model_copy(update={"calibration": calibration})
 
 
 def _listen(detector: Engine, clip: Clip) -> Recording:
-    scan, channels = Scan(detector, str(clip.path), Selection()), dict[int, list[WindowScore]]()
+    scan = Scan(detector, str(clip.path), clip.selection)
+    channels: dict[int, list[WindowScore]] = {}
     for _, window, verdict in scan_together([scan]):
         channels.setdefault(verdict.channel, []).append(window)
     if scan.error:
         raise scan.error
+    spoken = [n for n, own in channels.items() if any(each.logit is not None for each in own)]
+    if len(spoken) > 1:
+        raise TrainingError(
+            f"{clip.path} has different speech on channels {spoken[0]} and {spoken[1]}, and a "
+            "synthetic prompt on the agent's would set the threshold; name the caller's with "
+            "--channel, or in the manifest's `channel` column"
+        )
     return list(channels.values())
-
-
-def _lowest_threshold(old: Calibration, recordings: list[Recording], share: float) -> Calibration:
-    allowed, (low, high) = _allowed_alarms(len(recordings), share), THRESHOLDS
-    while high - low > 0.01:
-        tried = old.model_copy(update={"spoof_at": (low + high) / 2})
-        if len(accused := [each for each in recordings if _accused(tried, each)]) > allowed:
-            low, recordings = tried.spoof_at, accused  # the rest pass any higher threshold too
-        else:
-            high = tried.spoof_at
-    return old.model_copy(update={"spoof_at": high})
-
-
-def _accused(calibration: Calibration, recording: Recording) -> bool:
-    for windows in recording:
-        smoother = Smoother(calibration)
-        if any(smoother.update(window).alert for window in windows):
-            return True
-        if smoother.judge_whole()[0] == "spoof":
-            return True
-    return False

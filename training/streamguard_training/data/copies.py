@@ -1,4 +1,4 @@
-"""Fakes made from the corpus's own genuine clips.
+"""The fakes that are generated for the corpus, most of them from its own genuine clips.
 
 A copy shares its speaker, room and microphone with the original, so the only difference left to
 learn is the generator's. Noisy and telephone recordings, otherwise all genuine, get fakes too.
@@ -10,19 +10,26 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from rich.progress import track
 
 from streamguard.audio.timing import SAMPLE_RATE
 from streamguard_training.console import console
-from streamguard_training.data.cache import ClipCache
+from streamguard_training.data.cache import ClipCache, write_flac
 from streamguard_training.data.generators.hifigan import HifiGan
 from streamguard_training.data.generators.lyra import Lyra
+from streamguard_training.data.generators.mimi import Mimi
+from streamguard_training.data.generators.speakers import Kokoro, Piper
 from streamguard_training.data.manifest import Clip
 from streamguard_training.data.sampling import draw_distinct
 
 COPY_SAMPLES = 3 * SAMPLE_RATE
-COPIES: dict[type[Lyra | HifiGan], int] = {Lyra: 2400, HifiGan: 1200}
+# Each generator's name in the index, and how many clips it makes.
+COPIES: dict[type[Lyra | HifiGan | Mimi], tuple[str, int]] = {
+    Lyra: ("Lyra-v2", 1600),
+    HifiGan: ("HiFi-GAN", 1200),
+    Mimi: ("Mimi", 600),
+}
+READINGS: dict[type[Kokoro | Piper], int] = {Kokoro: 108, Piper: 80}
 
 
 def make_copies(
@@ -31,17 +38,32 @@ def make_copies(
     """Write the copies that `folder` lacks, and yield all of them."""
     folder.mkdir(parents=True, exist_ok=True)
     genuine = [clip for clip in clips if clip.label == "genuine"]
-    for seed, (kind, count) in enumerate(COPIES.items()):
-        generator = kind(clones)
-        system = kind.__name__.lower()
+    for seed, (kind, (system, count)) in enumerate(COPIES.items()):
+        generator = None  # loading one takes a while, and a finished build needs none
         originals = draw_distinct(genuine, count, seed)
-        cache.fill(clip.path for clip in originals)
+        cache.fill(originals)
         for clip in track(originals, f"Copying with {system}", console=console):
             path = folder / f"{clip.path.stem}-{system}.flac"
             if not path.exists():
-                rng = np.random.default_rng(zlib.crc32(path.name.encode()))
-                original = rng.uniform(0.3, 0.95) * cache.crop(clip.path, COPY_SAMPLES, rng)
-                copied = generator.copy(original, rng).clip(-1, 1)
-                soundfile.write(path.with_suffix(".part"), copied, SAMPLE_RATE, format="FLAC")
-                path.with_suffix(".part").replace(path)
+                generator = generator or kind(clones)
+                rng = _generator_for(path)
+                original = rng.uniform(0.3, 0.95) * cache.crop(clip, COPY_SAMPLES, rng)
+                write_flac(path, generator.copy(original, rng), SAMPLE_RATE)
             yield replace(clip, path=path, label="spoof", system=system)
+
+
+def make_readings(clones: Path, folder: Path) -> Iterator[Clip]:
+    """The same for text-to-speech."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, count in READINGS.items():
+        speaker, system = None, kind.__name__
+        for number in track(range(count), f"Reading with {system}", console=console):
+            path = folder / f"{system}-{number}.flac"
+            if not path.exists():
+                speaker = speaker or kind(clones)
+                write_flac(path, speaker.speak(number, _generator_for(path)), SAMPLE_RATE)
+            yield Clip(path, "spoof", system=system)
+
+
+def _generator_for(path: Path) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(path.name.encode()))

@@ -3,11 +3,12 @@
 import csv
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamguard.audio.folders import find_all
 from streamguard.errors import TrainingError
+from streamguard.recordings.channels import Selection
 from streamguard_training.data.protocols import find_key_files, protocol_rows
 from streamguard_training.data.tables import Row, headed_rows, read_text
 
@@ -17,8 +18,11 @@ SPELLINGS = {
     "noise": ("noise",),
     "music": ("music",),
     "rir": ("rir",),
+    "suppressor": ("suppressor",),
 }
 LABELS = {spelling: label for label, spellings in SPELLINGS.items() for spelling in spellings}
+# A spreadsheet or data frame writes 1.0 for 1.
+CHANNELS = {"left": 0, "right": 1} | {f"{n}{tail}": n for n in range(64) for tail in ("", ".0")}
 COLUMNS = ("path", "label", "repo", "system", "speaker")
 NEEDED = {
     "path": ("path", "file", "filename", "file_name", "file name"),
@@ -34,10 +38,20 @@ class Clip:
     system: str = ""  # what generated it
     speaker: str = ""
     columns: Row = field(default_factory=dict, compare=False)  # its whole row
+    channel: int | None = None  # the one that the label is about, if not all
 
     @property
     def is_speech(self) -> bool:
         return self.label in ("genuine", "spoof")
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(() if self.channel is None else (self.channel,))
+
+    @property
+    def is_audio(self) -> bool:
+        """A noise suppressor's model file is not."""
+        return self.label != "suppressor"
 
     @property
     def replayed(self) -> bool:
@@ -47,9 +61,13 @@ class Clip:
         return self.label == "spoof" and bool(physical)
 
 
-def read_manifests(manifests: Iterable[Path], part: str = "train") -> list[Clip]:
-    """Every clip that the manifests list, once all of them are known to exist."""
-    clips = [clip for manifest in manifests for clip in _clips(manifest, part)]
+def read_manifests(
+    manifests: Iterable[Path], part: str = "train", channel: int | None = None
+) -> list[Clip]:
+    """Every clip that the manifests list, once all of them are known to exist. `channel` is for
+    those that name none."""
+    listed = (clip for manifest in manifests for clip in _clips(manifest, part))
+    clips = [replace(c, channel=channel) if c.channel is None else c for c in listed]
     if missing := [clip.path for clip in clips if not clip.path.is_file()]:
         raise TrainingError(
             f"{len(missing)} of {len(clips)} clips are missing, such as {missing[0]}; "
@@ -69,6 +87,11 @@ def read_labels(file: Path) -> list[Row]:
                 f"{file}, line {line}: unknown label {row['label']!r}; use genuine or spoof"
             )
         row["label"], row["path"] = LABELS[row["label"].lower()], row["path"].replace("\\", "/")
+        if (channel := row.get("channel", "").lower()) and channel not in CHANNELS:
+            raise TrainingError(
+                f"{file}, line {line}: unknown channel {row['channel']!r}; use left, right or a "
+                "number from 0, or rename a column that means something else"
+            )
         row["system"] = row.get("system") or row.get("attack") or row.get("playback", "")
     return [row for _, row in rows]
 
@@ -90,9 +113,9 @@ def _clips(manifest: Path, part: str) -> Iterator[Clip]:
         path = manifest.parent / row["path"]
         # macOS writes accents as separate marks, which other systems take for another name.
         path = path if path.exists() else Path(unicodedata.normalize("NFC", str(path)))
-        yield Clip(
-            path, row["label"], row.get("repo", ""), row["system"], row.get("speaker", ""), row
-        )
+        repo, speaker = row.get("repo", ""), row.get("speaker", "")
+        channel = CHANNELS.get(row.get("channel", "").lower())
+        yield Clip(path, row["label"], repo, row["system"], speaker, row, channel)
 
 
 def _in_folder(folder: Path, part: str) -> Iterator[Clip]:

@@ -1,6 +1,7 @@
 """A model's scores for the clips of a manifest, from the engine that `scan` uses."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from rich.progress import track
@@ -11,7 +12,6 @@ from streamguard.errors import TrainingError
 from streamguard.models.cost import multiply_adds
 from streamguard.models.store import read_model
 from streamguard.recordings import jobs
-from streamguard.recordings.channels import Selection
 from streamguard.recordings.scan import Scan, scan_together
 from streamguard.results import Summary
 from streamguard_training.console import console
@@ -45,15 +45,17 @@ def score_clips(name: str, clips: Sequence[Clip], compute: str, crops: int, repl
 
 
 def _whole(detector: Engine, clips: Sequence[Clip]) -> Iterator[list[Summary]]:
+    rest = iter(clips)
     for batch in jobs.batches(str(clip.path) for clip in clips):
-        yield from ([best] for best in _run([Scan(detector, name, Selection()) for name in batch]))
+        scans = [Scan(detector, name, next(rest).selection) for name in batch]
+        yield from ([best] for best in _run(scans))
 
 
 def _by_crops(detector: Engine, clips: Sequence[Clip], crops: int) -> Iterator[list[Summary]]:
     for clip in clips:
         channels, rate = decode(clip.path)
         starts = np.unique(np.linspace(0, max(channels.shape[1] / rate - WINDOW_S, 0), crops))
-        parts = [Selection(start_s=start, end_s=start + WINDOW_S) for start in starts.tolist()]
+        parts = [replace(clip.selection, start_s=s, end_s=s + WINDOW_S) for s in starts.tolist()]
         yield _run([Scan(detector, str(clip.path), part) for part in parts])
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from rich.progress import track
 
 from streamguard.audio.timing import BLOCK_S, BLOCK_SAMPLES
 from streamguard.engine.gate import SpeechGate
 from streamguard.errors import AudioError
-from streamguard.models.architectures.mosaic import Mosaic
+from streamguard.models.network import Inputs, Probe
 from streamguard.models.store import Model
 from streamguard_training.console import console
 from streamguard_training.data.manifest import Clip
@@ -21,7 +22,6 @@ from streamguard_training.explanation.faithfulness import (
     rank_correlation,
     stability,
 )
-from streamguard_training.explanation.interventions import Probe, probe
 from streamguard_training.explanation.windows import speech_windows
 
 Explanation = dict[str, Any]
@@ -35,15 +35,15 @@ class Explainer:
         self._version, self._channel, self._gate = model.version, channel, SpeechGate()
 
     def recording(self, path: Path) -> Explanation:
-        starts, probes = self._probes(path)
+        starts, probes = self._probes(path, self._channel)
         if not probes:
             raise AudioError(f"{path}: there is no speech in channel {self._channel} to explain")
         sizes = np.array([len(own) for own in starts])
         logit = float(np.average([each.logit for each in probes], weights=sizes))
         result = {"source": str(path), "model": self._version, "channel": self._channel}
         result["spoof_score"] = self._calibration.score(logit, float(sizes.sum()) * BLOCK_S)
-        if isinstance(self._network, Mosaic):
-            result |= self._named(self._network, _mean_probe(probes, sizes))
+        if self._network.parts():
+            result |= self._named(_mean_probe(probes, sizes))
         else:
             result["blocks"] = [
                 {
@@ -61,7 +61,9 @@ class Explainer:
         """Genuine clips are one group, and spoofs are grouped by a column."""
         groups: dict[str, list[tuple[list[Probe], np.ndarray]]] = defaultdict(list)
         for clip in track(clips, "Explaining", console=console):
-            starts, probes = self._probes(clip.path)
+            starts, probes = self._probes(
+                clip.path, self._channel if clip.channel is None else clip.channel
+            )
             group = "genuine" if clip.label == "genuine" else clip.columns.get(column) or "spoof"
             if probes:
                 groups[group].append((probes, np.array([len(own) for own in starts])))
@@ -76,36 +78,36 @@ class Explainer:
     def _group(self, clips: list[tuple[list[Probe], np.ndarray]]) -> Explanation:
         agreements = [faithfulness(list(map(_agreement, own)))["correlation"] for own, _ in clips]
         result = {"clips": len(clips)} | faithfulness(agreements) | {"stability": None}
-        if isinstance(self._network, Mosaic):
+        if self._network.parts():
             means = [_mean_probe(*clip) for clip in clips]
-            result |= self._named(self._network, _mean_probe(means, np.ones(len(means))))
+            result |= self._named(_mean_probe(means, np.ones(len(means))))
             if means[0].attention is not None:
                 result["stability"] = stability(np.array([each.attention for each in means]))
         return result
 
-    def _probes(self, path: Path) -> tuple[list[list[float]], list[Probe]]:
+    @torch.inference_mode()
+    def _probes(self, path: Path, channel: int) -> tuple[list[list[float]], list[Probe]]:
         """For each window, when its blocks start, and its probe."""
         starts, probes = [], []
-        for blocks in speech_windows(path, self._channel, self._network.features, self._gate):
-            found = probe(self._network, blocks)
+        for blocks in speech_windows(path, channel, self._network.features, self._gate):
+            found = self._network.probe(self._network.encode(Inputs.of(blocks)))
             scale = self._calibration.slope * self._calibration.trust(len(blocks) * BLOCK_S)
             probes.append(found._replace(changes={k: scale * v for k, v in found.changes.items()}))
             starts.append([(block.end - 1) // BLOCK_SAMPLES * BLOCK_S for block in blocks])
         return starts, probes
 
-    def _named(self, network: Mosaic, mean: Probe) -> Explanation:
-        def by_name(names: Any, values: Any) -> dict[str, float]:
-            return dict(zip(names, values.tolist(), strict=True))
+    def _named(self, mean: Probe) -> Explanation:
+        parts = self._network.parts()
 
-        return {
-            "cues": list(network.groups),
-            "layers": network.encoder.layer_names,
+        def by_name(part: str, values: Any) -> dict[str, float]:
+            return dict(zip(parts[part], values.tolist(), strict=True))
+
+        return parts | {
             "attention": None if mean.attention is None else mean.attention.tolist(),
-            "token_z_scores": by_name(network.groups, mean.token_z_scores),
+            "token_z_scores": by_name("cues", mean.token_z_scores),
             "changes": {
-                "cues": by_name(network.groups, mean.changes["cues"]),
-                "handcrafted_branch": mean.changes["handcrafted_branch"].item(),
-                "layers": by_name(network.encoder.layer_names, mean.changes["layers"]),
+                part: by_name(part, values) if part in parts else values.item()
+                for part, values in mean.changes.items()
             },
         }
 

@@ -8,6 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from streamguard.errors import TrainingError
 from streamguard.models.network import Network
+from streamguard_training.console import console
 from streamguard_training.fit.recipe import Recipe
 
 FORMAT_VERSION = "1"
@@ -19,9 +20,16 @@ class Checkpoint:
     """One file, replaced in a single step so that a kill leaves the old state or the new."""
 
     def __init__(
-        self, path: Path, recipe: Recipe, network: Network, optimisers: list[torch.optim.Optimizer]
+        self,
+        path: Path,
+        recipe: Recipe,
+        clips: str,
+        network: Network,
+        optimisers: list[torch.optim.Optimizer],
     ) -> None:
+        """`clips` is a digest of the data."""
         self._path = path
+        self._clips = clips
         self._recipe = recipe
         self._network = network
         self._optimisers = optimisers
@@ -34,9 +42,9 @@ class Checkpoint:
         for number, optimiser in enumerate(self._optimisers):
             for index, moments in optimiser.state_dict()["state"].items():
                 tensors |= {f"{number}.{index}/{name}": value for name, value in moments.items()}
-        recipe = self._recipe.model_dump_json()
+        metadata = {"format": FORMAT_VERSION, "step": str(step), "clips": self._clips}
         partial = self._path.with_suffix(".part")
-        save_file(tensors, partial, {"format": FORMAT_VERSION, "step": str(step), "recipe": recipe})
+        save_file(tensors, partial, metadata | {"recipe": self._recipe.model_dump_json()})
         partial.replace(self._path)
 
     def restore(self) -> int:
@@ -70,10 +78,21 @@ class Checkpoint:
             raise TrainingError(
                 f"{self._path} has format {metadata['format']}; upgrade streamguard"
             )
-        saved = dict(Recipe.model_validate_json(metadata["recipe"]))
-        changed = {key for key, value in self._recipe if saved[key] != value} - REPORTING
+        recipe, step = self._recipe, int(metadata["step"])
+        saved = Recipe.model_validate_json(metadata["recipe"])
+        changed = {key for key, value in recipe if dict(saved)[key] != value} - REPORTING
+        if (fall := recipe.optimiser.fall_steps) and step + fall <= min(saved.steps, recipe.steps):
+            changed.discard("steps")
         if changed:
             raise TrainingError(
                 f"{self._path} was trained with another {', '.join(sorted(changed))}; "
-                "resume with the same recipe, or choose a new --out"
+                "give that file in place of the recipe to resume, or choose a new --out"
             )
+        same_clips = metadata.get("clips", self._clips) == self._clips
+        if step == recipe.steps and not same_clips:
+            raise TrainingError(
+                f"the run in {self._path.parent} has finished, on other clips, and would learn "
+                "nothing from these; choose a new --out, and give its model with --from"
+            )
+        if not same_clips:
+            console.print("warning: the clips have changed since this run was last saved")

@@ -1,4 +1,4 @@
-"""The objective: TFPARN's focal and ranking losses, MOSAIC's further terms, and distillation."""
+"""The objective: TFPARN's focal and ranking losses, a network's own, and distillation."""
 
 from typing import Annotated
 
@@ -6,9 +6,11 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from streamguard.models.network import GENUINE, SPOOF, Opinion
+from streamguard.models.network import GENUINE, SPOOF, UNKNOWN, Network, Output, Targets
+from streamguard.models.parts.layers import mean_or_zero
 from streamguard.settings import Settings
-from streamguard_training.fit.batches.targets import UNKNOWN, Targets
+
+LINE_WEIGHT = 0.1  # it reaches only its own head
 
 Weight = Annotated[float, Field(ge=0)]
 
@@ -26,21 +28,21 @@ class Loss(Settings):
     reconstruction_weight: Weight = 0.05
     divergence_weight: Weight = 0.01
 
-    def __call__(self, opinion: Opinion, targets: Targets, teacher: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, network: Network, output: Output, targets: Targets, teacher: Tensor | None = None
+    ) -> Tensor:
         """`teacher` is another model's calibrated scores."""
-        logits, labels = opinion.logits.float(), targets.labels
+        logits, labels = output.logits.float(), targets.labels
         played = targets.playback != UNKNOWN
         total = self._focal(logits, labels) + self.pairwise_weight * _pairwise(logits, labels)
-        if opinion.replay is not None:
-            total += self.replay_weight * _binary(opinion.replay, played)
+        if output.replay is not None:
+            total += self.replay_weight * _binary(output.replay, played)
         if teacher is not None:
-            total += self.teacher_weight * _binary(opinion.spoof, teacher.sigmoid())
-        if (more := opinion.auxiliary) and opinion.outlier is not None:
-            live = (labels == GENUINE) & ~played
-            total += self.reconstruction_weight * _mean(opinion.outlier[live])
-            total += self.divergence_weight * _mean(more.divergence[live])
-            total += self.adversary_weight * _classes(more.generator_logits, targets.generators)
-            total += self.adversary_weight * _classes(more.playback_logits, targets.playback)
+            total += self.teacher_weight * _binary(output.spoof, teacher.sigmoid())
+        if output.line is not None:
+            total += LINE_WEIGHT * functional.cross_entropy(output.line.float(), targets.lines)
+        for name, term in network.own_losses(output, targets).items():
+            total += dict(self).get(f"{name}_weight", 1) * term
         return total
 
     def _focal(self, logits: Tensor, labels: Tensor) -> Tensor:
@@ -52,18 +54,8 @@ class Loss(Settings):
 
 def _pairwise(logits: Tensor, labels: Tensor) -> Tensor:
     scores = logits[:, GENUINE]
-    return _mean((1 - (scores[labels == GENUINE, None] - scores[labels == SPOOF])).relu())
+    return mean_or_zero((1 - (scores[labels == GENUINE, None] - scores[labels == SPOOF])).relu())
 
 
 def _binary(logits: Tensor, chances: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits.float(), chances.float())
-
-
-def _classes(logits: Tensor, classes: Tensor) -> Tensor:
-    known = classes != UNKNOWN
-    return _mean(functional.cross_entropy(logits[known], classes[known], reduction="none"))
-
-
-def _mean(values: Tensor) -> Tensor:
-    """0 if there are none."""
-    return values.float().sum() / max(values.numel(), 1)

@@ -1,12 +1,11 @@
 # The second stage of blockwise, which adds the replay output. Give the first with --from.
+extends: parts/corpus.yaml
 network:
   architecture: blockwise
   replay: true
 start_from: blockwise
 seed: 1
 steps: 2000
-batch: 48
-crop_s: 1.5
 optimiser:
   learning_rate: 5.0e-5
   muon_rate: 2.0e-4
@@ -18,34 +17,3 @@ loss:
   focal_gamma: 0
   pairwise_weight: 0
 playback: 0.08
-augmentation:
-  speed: 0.15
-  room: 0.15
-  noise: 0.3
-  microphone: 0.4
-  rawboost: 0.1
-  suppression: 0.08
-  clipping: 0.05
-  low_pass: 0.06
-  compression: 0.2
-  telephone: 0.33
-  packet_loss: 0.03
-  quantisation: 0.1
-held_out:
-  speaker_share: 0.08
-  repos:
-    # Fakes beside their own ground truth
-    - OlaWod/FreeVC-demo
-    - ditto-tts/ditto-tts.github.io
-    - flashspeech/flashspeech.github.io
-    - funcodec/funcodec.github.io
-    - kkksuper/Single-Codec
-    - styletts2/styletts2.github.io
-    - unitspeech/unitspeech.github.io
-    # Commercial voices
-    - MiniMax-AI/MiniMax-AI.github.io
-    - ryangermick/ring-ring
-    # Video sound, acted emotion and telephone prompts
-    - jim-schwoebel/sample_voice_data
-    - sylaschacko/voice-emotion-analysis
-    - pbxware/asterisk-sounds

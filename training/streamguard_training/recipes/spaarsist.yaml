@@ -1,4 +1,5 @@
-# SpAArSIST's top-ranked setting on the default model's two encoders.
+# SpAArSIST's top-ranked setting on the two encoders of `fused`.
+extends: parts/corpus.yaml
 network:
   architecture: spaarsist
   encoder:
@@ -28,34 +29,3 @@ validation_batches: 4
 calibration_batches: 24
 playback: 0.08
 imitations: 0.1
-augmentation:
-  speed: 0.15
-  room: 0.15
-  noise: 0.3
-  microphone: 0.4
-  rawboost: 0.1
-  suppression: 0.08
-  clipping: 0.05
-  low_pass: 0.06
-  compression: 0.2
-  telephone: 0.33
-  packet_loss: 0.03
-  quantisation: 0.1
-held_out:
-  speaker_share: 0.08
-  repos:
-    # Fakes beside their own ground truth
-    - OlaWod/FreeVC-demo
-    - ditto-tts/ditto-tts.github.io
-    - flashspeech/flashspeech.github.io
-    - funcodec/funcodec.github.io
-    - kkksuper/Single-Codec
-    - styletts2/styletts2.github.io
-    - unitspeech/unitspeech.github.io
-    # Commercial voices
-    - MiniMax-AI/MiniMax-AI.github.io
-    - ryangermick/ring-ring
-    # Video sound, acted emotion and telephone prompts
-    - jim-schwoebel/sample_voice_data
-    - sylaschacko/voice-emotion-analysis
-    - pbxware/asterisk-sounds

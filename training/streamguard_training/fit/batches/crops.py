@@ -1,24 +1,31 @@
-"""The batches that a run draws from its clips: to train on, to validate and to calibrate."""
+"""The batches that a run draws from its clips: to train on, and to validate."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from streamguard.features.kinds import Feature
 from streamguard.models.network import Network
-from streamguard.models.parts.backend import BackEnd
-from streamguard_training.augment.effects import Augmenter
+from streamguard_training.augment.chain import Augmenter
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
 from streamguard_training.fit.batches.assembly import Batch, Batches
 from streamguard_training.fit.batches.frozen import EncodedBatches
+from streamguard_training.fit.batches.takes import Takes
 from streamguard_training.fit.recipe import Recipe
 
-CALIBRATION_CROPS_S = (4.0, 2.0, 4.0, 1.0)
-DECIDE_A_BATCH = {"seed", "batch", "crop_s", "augmentation", "playback", "imitations"}
+DECIDE_A_BATCH = {
+    "seed",
+    "batch",
+    "crop_s",
+    "augmentation",
+    "playback",
+    "imitations",
+    "reuse",
+    "emphasis",
+}
 
 
 class Crops:
@@ -27,40 +34,44 @@ class Crops:
         recipe: Recipe,
         network: Network,
         clips: Sequence[Clip],
-        cache_folder: Path,
+        cache: ClipCache,
         more_features: Sequence[Feature] = (),
     ) -> None:
         self._recipe, self._network, self._clips = recipe, network, clips
         self._features = (*network.features, *more_features)
-        self._cache = ClipCache(cache_folder)
-        self._cache.fill(clip.path for clip in clips)
+        self._cache = cache
+        self._cache.fill(clips)
 
     def source(self, speech: Sequence[Clip], **changes: Any) -> torch.utils.data.Dataset[Batch]:
         """Batches of `speech`, under the recipe with those changes."""
         recipe = self._recipe.model_copy(update=changes)
         augmenter = Augmenter(recipe.augmentation, self._clips, self._cache)
-        batches = Batches(recipe, self._features, speech, self._cache, augmenter)
+        identity = _digest(recipe.model_dump_json(include=DECIDE_A_BATCH), self.digest(speech))
+        takes = Takes(
+            recipe, speech, self._cache, augmenter, self._cache.folder / f"takes-{identity}"
+        )
+        batches = Batches(recipe, self._features, takes)
         if not recipe.cached_batches:
             return batches
-        folder = self._cache.folder / f"encoded-{self._identity(recipe, speech)}"
+        folder = self._cache.folder / f"encoded-{_digest(identity, *self._encoder())}"
         return EncodedBatches(batches, recipe.cached_batches, self._network, folder)
 
-    def for_calibration(
-        self, speech: Sequence[Clip], count: int, **changes: Any
-    ) -> Iterator[Batch]:
-        changes |= {"imitations": 0}
-        sources = [self.source(speech, crop_s=crop_s, **changes) for crop_s in CALIBRATION_CROPS_S]
-        return (sources[n % len(sources)][n] for n in range(count))
+    def held_out(self, speech: Sequence[Clip], **changes: Any) -> torch.utils.data.Dataset[Batch]:
+        """The same with no imitated fakes, and no call heard twice."""
+        return self.source(speech, imitations=0, reuse=1, **changes)
 
-    def _identity(self, recipe: Recipe, speech: Sequence[Clip]) -> str:
-        """All that an encoded batch depends on, so that runs which differ elsewhere share it."""
-        network = recipe.network.model_dump_json(include={"architecture", "encoder"})
-        digest = hashlib.sha256((network + recipe.model_dump_json(include=DECIDE_A_BATCH)).encode())
-        for clip in (*speech, *(other for other in self._clips if not other.is_speech)):
-            digest.update(
-                f"{clip.label} {clip.repo} {clip.system} {self._cache.key(clip.path)}".encode()
-            )
-        if isinstance(self._network, BackEnd):
-            for weight in self._network.encoder.parameters():
-                digest.update(weight.detach().cpu().numpy().tobytes())
-        return digest.hexdigest()[:16]
+    def digest(self, speech: Sequence[Clip]) -> str:
+        """Changes with any of these clips, their labels, or the sounds that are mixed in."""
+        clips = (*speech, *(other for other in self._clips if not other.is_speech))
+        return _digest(*(f"{c.label} {c.repo} {c.system} {self._cache.key(c)}" for c in clips))
+
+    def _encoder(self) -> Iterator[str]:
+        """All that it adds to a batch, so that runs which differ elsewhere share the result."""
+        yield self._recipe.network.model_dump_json(include={"architecture", "encoder"})
+        for backbone in self._network.backbones():
+            for weight in backbone.parameters():
+                yield hashlib.sha256(weight.detach().cpu().numpy().tobytes()).hexdigest()
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]

@@ -7,19 +7,15 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from streamguard.errors import TrainingError
-from streamguard.models.network import Inputs, Network
-from streamguard.models.parts.backend import BackEnd
+from streamguard.models.network import Inputs, Network, Targets
 from streamguard_training.fit.batches.assembly import Batch, Batches
-from streamguard_training.fit.batches.targets import Targets
 
 
 class EncodedBatches(torch.utils.data.Dataset[Batch]):
     """The first `count` of some batches, over and over. `folder` must be theirs alone."""
 
     def __init__(self, batches: Batches, count: int, network: Network, folder: Path) -> None:
-        if not isinstance(network, BackEnd) or any(
-            weight.requires_grad for weight in network.encoder.parameters()
-        ):
+        if not network.abilities.has_frozen_encoder:
             raise TrainingError("cached_batches needs a frozen encoder; remove it from the recipe")
         folder.mkdir(parents=True, exist_ok=True)
         self._batches, self._count, self._network, self._folder = batches, count, network, folder
@@ -37,5 +33,5 @@ class EncodedBatches(torch.utils.data.Dataset[Batch]):
     def _encode(self, batch: Batch) -> dict[str, torch.Tensor]:
         inputs, windows, targets = batch.to(next(self._network.parameters()).device)
         assert isinstance(inputs, Inputs)
-        rows, windows = self._network.in_context(self._network.encode(inputs), windows)
+        rows, windows = self._network.frozen_rows(inputs, windows)
         return {"rows": rows.half(), "windows": windows, "targets": torch.stack(targets)}

@@ -2,20 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
-
-from torch import Tensor
 
 from streamguard.models.architectures.mosaic import GENERATOR_CLASSES
+from streamguard.models.network import LINES, UNKNOWN
+from streamguard_training.augment.chain import Voice
 from streamguard_training.data.manifest import Clip
+from streamguard_training.data.traits import measure
 
-UNKNOWN = -1
 
-
-class Targets(NamedTuple):
-    labels: Tensor
-    playback: Tensor  # the loudspeaker's grade; UNKNOWN if there was none
-    generators: Tensor  # one of the commonest, or UNKNOWN
+def line_of(voice: Voice) -> int:
+    if measure(voice.samples).is_narrow:
+        return LINES.index("mobile" if voice.coded else "telephone")
+    return LINES.index("noisy" if voice.noisy else "compressed" if voice.coded else "clear")
 
 
 def generator_classes(clips: Sequence[Clip]) -> dict[str, int]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from streamguard.models.compute import choose_device
 
 
 @dataclass(frozen=True, slots=True)
-class Team:
+class Replica:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -22,13 +23,14 @@ class Team:
         """The leader alone reports, saves and calibrates."""
         return self.rank == 0
 
-    def average_gradients(self, network: nn.Module) -> None:
-        if self.size > 1:
-            gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
-            distributed.all_reduce(flat := torch.cat([each.flatten() for each in gradients]))
-            parts = flat.split([each.numel() for each in gradients])
-            for gradient, part in zip(gradients, parts, strict=True):
-                gradient.copy_(part.view(gradient.shape) / self.size)
+    def synchronised(self, network: nn.Module) -> nn.Module:
+        """The network, with its gradients averaged over all replicas."""
+        if self.size == 1:
+            return network
+        # A network's switches can leave a part of it out of the loss.
+        return DistributedDataParallel(
+            network, broadcast_buffers=False, find_unused_parameters=True
+        )
 
     def check_same_step(self, step: int) -> bool:
         if self.size == 1:
@@ -39,15 +41,15 @@ class Team:
 
 
 @contextmanager
-def joined(compute: str) -> Iterator[Team]:
+def joined(compute: str) -> Iterator[Replica]:
     device = choose_device(compute)
     if not distributed.is_available() or not distributed.is_torchelastic_launched():
-        yield Team(device)
+        yield Replica(device)
         return
     if device.type == "cuda":
         torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield Replica(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

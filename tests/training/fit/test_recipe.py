@@ -1,0 +1,40 @@
+import pytest
+
+from streamguard.errors import SettingsError
+from streamguard_training.fit.recipe import SHIPPED, read_recipe
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_shipped_recipes_are_valid(path):
+    assert read_recipe(path.stem).batch > 1
+
+
+@pytest.mark.parametrize(
+    "override, message",
+    [
+        ("optimiser.lerning_rate=1", "optimiser.lerning_rate: unknown key"),
+        ("batch=0", "batch: Input should be greater"),
+        ("steps", "cannot apply 'steps'"),
+        ("steps.more=1", "cannot apply"),
+        ("steps=[", "not valid YAML"),
+    ],
+)
+def test_a_wrong_recipe_is_explained(override, message):
+    with pytest.raises(SettingsError, match=message):
+        read_recipe("blockwise", [override])
+
+
+def test_a_recipe_extends_another_key_by_key(tmp_path):
+    (tmp_path / "base.yaml").write_text("extends: coherence\noptimiser: {head_rate: 0.5}")
+    (tmp_path / "mine.yaml").write_text("extends: base.yaml\nnetwork: {architecture: tfparn}")
+    mine, shipped = read_recipe(str(tmp_path / "mine.yaml")), read_recipe("coherence")
+    assert mine.optimiser == shipped.optimiser.model_copy(update={"head_rate": 0.5})
+    assert mine.held_out == shipped.held_out and mine.network.layers == 6
+    (tmp_path / "base.yaml").write_text("extends: mine.yaml")
+    with pytest.raises(SettingsError, match=r"mine\.yaml extends itself"):
+        read_recipe(str(tmp_path / "mine.yaml"))
+
+
+def test_every_recipe_for_the_corpus_holds_out_the_same_clips():
+    names = {path.stem for path in SHIPPED.glob("*.yaml") if "paper" not in path.stem}
+    assert len({read_recipe(name, [], "fused").held_out for name in names - {"finetune"}}) == 1

@@ -1,0 +1,144 @@
+"""The noise suppressors of headsets, phones and meeting programs, each through its own code."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import byref, c_int, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import av
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.random import Generator
+from scipy import fft, signal
+
+from streamguard.audio.timing import SAMPLE_RATE
+from streamguard_training.augment.codecs import joined, mono_frame
+from streamguard_training.augment.signals import Samples, from_db, from_pcm, pcm_frames, resampled
+from streamguard_training.runtimes import data_extra, onnx_session, system_library
+
+Suppressor = Literal["subtraction", "afftdn", "speex", "webrtc", "rnnoise", "gtcrn", "dtln"]
+NEURAL = ("rnnoise", "gtcrn", "dtln")  # these take model files from the corpus
+FRAME = 512
+SPEEX_SET_NOISE_SUPPRESS = 18
+
+_session = cache(onnx_session)
+
+
+def _subtraction(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
+    spectrum = signal.stft(np.pad(samples, (0, FRAME)), nperseg=FRAME)[2]
+    power = np.abs(spectrum) ** 2 + 1e-20
+    noise = rng.uniform(1, 6) * np.quantile(power, 0.2, axis=1, keepdims=True)
+    gain = np.maximum(1 - noise / power, from_db(rng.uniform(-30, -10)))
+    return np.asarray(signal.istft(spectrum * gain)[1])
+
+
+def _afftdn(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
+    # It must be told the noise floor, which the opening shows, and is often told too high a one.
+    floor_db = 20 * np.log10(samples[: SAMPLE_RATE // 4].std() + 1e-9) + rng.uniform(0, 14)
+    settings = {"nr": rng.uniform(8, 35), "nf": np.clip(floor_db, -80, -20)}
+    return _filtered(samples, SAMPLE_RATE, "afftdn", settings)
+
+
+def _rnnoise(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
+    model = models[rng.integers(len(models))]
+    cleaned = _filtered(resampled(samples, SAMPLE_RATE, 48_000), 48_000, "arnndn", {"m": model})
+    return resampled(cleaned, 48_000, SAMPLE_RATE)
+
+
+def _filtered(samples: Samples, rate: int, name: str, settings: dict[str, Any]) -> Samples:
+    graph = av.filter.Graph()
+    graph.threads = 1
+    graph.link_nodes(
+        graph.add_abuffer(sample_rate=rate, format="flt", layout="mono"),
+        graph.add(name, **{key: str(value) for key, value in settings.items()}),
+        graph.add("abuffersink"),
+    ).configure()
+    # Whole frames of 10 ms: RNNoise's filter reads past the end of a shorter one.
+    graph.push(mono_frame(np.pad(samples, (0, -samples.size % (rate // 100))), rate))
+    graph.push(None)
+    frames: list[Any] = []
+    with suppress(av.EOFError):
+        while True:
+            frames.append(graph.pull())
+    return joined(frames, rate)
+
+
+def _speex(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
+    library, frames = system_library("speexdsp", "libspeexdsp1"), pcm_frames(samples, 320)
+    library.speex_preprocess_state_init.restype = c_void_p
+    state = c_void_p(library.speex_preprocess_state_init(320, SAMPLE_RATE))
+    depth_db = c_int(int(rng.integers(-40, -12)))
+    library.speex_preprocess_ctl(state, SPEEX_SET_NOISE_SUPPRESS, byref(depth_db))
+    for frame in frames:
+        library.speex_preprocess_run(state, frame.ctypes)
+    library.speex_preprocess_state_destroy(state)
+    return from_pcm(frames)
+
+
+def _webrtc(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
+    rtc, frames = data_extra("livekit.rtc"), pcm_frames(samples, 160)
+    high_pass, gain_control = (rng.random(2) < 0.5).tolist()
+    module = rtc.AudioProcessingModule(
+        noise_suppression=True, high_pass_filter=high_pass, auto_gain_control=gain_control
+    )
+    for row in frames:
+        module.process_stream(frame := rtc.AudioFrame(bytearray(row), SAMPLE_RATE, 1, row.size))
+        row[:] = frame.data
+    return from_pcm(frames)
+
+
+def _gtcrn(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
+    step, window = _recurrent(models[0]), signal.get_window("hann", FRAME) ** 0.5
+
+    def clean(frame: np.ndarray) -> np.ndarray:
+        spectrum = fft.rfft(frame * window).astype(np.complex64).view(np.float32)
+        return np.asarray(fft.irfft(step(spectrum).view(np.complex64)) * window)
+
+    return _overlap_add(samples, FRAME // 2, clean)
+
+
+def _dtln(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
+    mask, refine = map(_recurrent, models)
+
+    def clean(frame: np.ndarray) -> np.ndarray:
+        spectrum = fft.rfft(frame)
+        return refine(fft.irfft(spectrum * mask(np.abs(spectrum))))
+
+    return _overlap_add(samples, FRAME // 4, clean)
+
+
+def _recurrent(model: Path) -> Callable[[np.ndarray], np.ndarray]:
+    """For a model whose first input and output are a frame, and whose others are its state."""
+    session = _session(model)
+    first, *others = session.get_inputs()
+    state = {each.name: np.zeros(each.shape, np.float32) for each in others}
+
+    def step(values: np.ndarray) -> np.ndarray:
+        output, *later = session.run(None, {first.name: values.reshape(first.shape), **state})
+        state.update(zip(list(state), later, strict=True))
+        return np.asarray(output.ravel())
+
+    return step
+
+
+def _overlap_add(
+    samples: Samples, hop: int, clean: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    padded = np.pad(samples, (0, FRAME))
+    out = np.zeros_like(padded)
+    for number, frame in enumerate(sliding_window_view(padded, FRAME)[::hop]):
+        out[number * hop :][:FRAME] += clean(frame)
+    return out
+
+
+SUPPRESSORS: dict[Suppressor, Callable[[Samples, list[Path], Generator], np.ndarray]] = {
+    "subtraction": _subtraction,
+    "afftdn": _afftdn,
+    "speex": _speex,
+    "webrtc": _webrtc,
+    "rnnoise": _rnnoise,
+    "gtcrn": _gtcrn,
+    "dtln": _dtln,
+}

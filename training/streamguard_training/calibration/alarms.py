@@ -1,0 +1,38 @@
+"""The spoof threshold at which the smoother accuses few enough genuine recordings."""
+
+from collections.abc import Sequence
+
+from streamguard.engine.smoother import Smoother
+from streamguard.engine.windows import WindowScore
+from streamguard.models.calibration import Calibration
+from streamguard.results import Label
+
+HIGHEST_THRESHOLD = 100.0
+
+Recording = Sequence[Sequence[WindowScore]]  # for each channel
+
+
+def lowest_threshold(
+    old: Calibration, recordings: Sequence[Recording], allowed: int, low: float
+) -> Calibration:
+    """From `low` upwards, the first at which no more than `allowed` recordings are accused."""
+    high = HIGHEST_THRESHOLD
+    while high - low > 0.01:
+        tried = old.model_copy(update={"spoof_at": (low + high) / 2})
+        if len(failed := [each for each in recordings if accused(tried, each)]) > allowed:
+            low, recordings = tried.spoof_at, failed  # the rest pass any higher threshold too
+        else:
+            high = tried.spoof_at
+    return old.model_copy(update={"spoof_at": high})
+
+
+def accused(calibration: Calibration, recording: Recording) -> bool:
+    outcomes = (outcome(calibration, windows) for windows in recording)
+    return any(alerted or label == "spoof" for alerted, label in outcomes)
+
+
+def outcome(calibration: Calibration, windows: Sequence[WindowScore]) -> tuple[bool, Label]:
+    """Whether a channel raises an alert, and the label of its summary."""
+    smoother = Smoother(calibration)
+    alerts = sum(smoother.update(window).alert for window in windows)
+    return alerts > 0, smoother.judge_whole()[0]
