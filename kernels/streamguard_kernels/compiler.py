@@ -1,6 +1,7 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -15,11 +16,14 @@ R = TypeVar("R")
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile on first use, cache on disk and release the GIL.
+    """Compile on first use, cache on disk if possible, and release the GIL.
 
     There is no fastmath: reordered sums would make a frame depend on its place in a packet.
     """
-    return cast(Callable[P, R], njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder can be written to, as in a hardened container
+        compiled.enable_caching()
+    return cast(Callable[P, R], compiled)
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:

@@ -15,6 +15,7 @@ QUEUE_S = 10
 STALL_S = 5  # without a packet, after which the device counts as gone
 # ALSA's "default" and "pulse" offer this many channels or more, whatever is plugged in.
 VIRTUAL_CHANNELS = 32
+MME_NAME_LENGTH = 31
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +62,10 @@ def choose_input(devices: list[InputDevice], wanted: str) -> InputDevice:
         matches = exact or [d for d in devices if wanted.casefold() in d.name.casefold()]
     if not matches:
         raise DeviceError(f"no audio input matches {wanted!r}; pick one from `streamguard devices`")
-    # Windows lists one microphone under several host APIs.
-    if len({device.name for device in matches}) > 1:
+    # Windows lists one microphone under several host APIs, one of which cuts its name short.
+    names_in_full = {d.name for d in matches if len(d.name) != MME_NAME_LENGTH}
+    cut = {name[:MME_NAME_LENGTH] for name in names_in_full}
+    if len(names_in_full | ({device.name for device in matches} - cut)) > 1:
         names = ", ".join(f"{device.index} ({device.name})" for device in matches)
         raise DeviceError(f"{wanted!r} matches several inputs; give one index of {names}")
     return matches[0]

@@ -149,6 +149,15 @@ def test_missing_portaudio_gets_one_line():
     assert re.fullmatch(r"error: PortAudio is missing.*libportaudio2`\n", result.stderr)
 
 
+def test_a_name_that_windows_cuts_short_is_the_same_microphone():
+    names = ["Microphone (Realtek High Defini", "Microphone (Realtek High Definition Audio)"]
+    devices = [InputDevice(n, name, 48_000, 1, False) for n, name in enumerate(names * 2)]
+    assert choose_input(devices, "realtek").index == 0
+    devices.append(InputDevice(4, "Microphone (Realtek High Definition Audio 2)", 48_000, 1, False))
+    with pytest.raises(DeviceError, match="several"):
+        choose_input(devices, "realtek")
+
+
 def test_devices_are_chosen_by_default_index_or_name():
     names = ["USB Headset", "Built-in", "USB Headset Pro", "Built-in"]
     devices = [InputDevice(n, name, 48_000, 1, n == 2) for n, name in enumerate(names)]
