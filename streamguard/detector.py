@@ -11,9 +11,16 @@ from streamguard.recordings.channels import Selection
 from streamguard.recordings.scan import Scan
 
 
-def load(name_or_path: str | os.PathLike[str] = "default", compute: str = "auto") -> "Detector":
-    """Load a shipped model or a model file. `compute` is auto, cpu, mps or cuda."""
-    return Detector(read_model(name_or_path), compute)
+def load(
+    name_or_path: str | os.PathLike[str] = "default",
+    compute: str = "auto",
+    spoof_at: float | None = None,
+) -> "Detector":
+    """Load a shipped model or a model file. `compute` is auto, cpu, mps or cuda.
+
+    `spoof_at` is the score from which to flag, in place of the model's own threshold.
+    """
+    return Detector(read_model(name_or_path), compute, spoof_at)
 
 
 class Detector(Engine):

@@ -39,7 +39,7 @@ class AudioFile:
         self.tracks = len(tracks) if self._origin.repeatable else 1
         """How many the file has that can be opened."""
         self.sample_rate = check_rate(self._decoder(tracks[track]).sample_rate)
-        self.channels: int = tracks[track].channels
+        self.channels: int = tracks[track].codec_context.channels
         self.expected_s = _length_s(tracks[track]) if len(self._origin.parts) == 1 else None
         self.damage: str | None = None
         self._piece_s = FILE_PIECE_S if self._origin.repeatable else PIPE_PIECE_S
@@ -142,7 +142,8 @@ class AudioFile:
 
 
 def _readable(container: av.container.InputContainer) -> list[av.AudioStream]:
-    return [track for track in container.streams.audio if track.codec_context and track.channels]
+    tracks = container.streams.audio
+    return [track for track in tracks if track.codec_context and track.codec_context.channels]
 
 
 def _length_s(track: av.AudioStream) -> float | None:

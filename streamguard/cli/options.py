@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import gc
+import math
 import os
 from collections.abc import Iterable
 from enum import StrEnum
@@ -43,6 +44,12 @@ ComputeOption = Annotated[Compute, typer.Option("--compute", help="Where the net
 ThreadsOption = Annotated[
     int | None, typer.Option("--threads", min=1, max=1024, metavar="N", help="Most CPU threads.")
 ]
+SpoofAtOption = Annotated[
+    float | None,
+    typer.Option(
+        "--spoof-at", metavar="SCORE", help="Flag from this score.  [default: the model's]"
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")]
 FailOnOption = Annotated[
@@ -84,11 +91,16 @@ def limit_threads(threads: int | None) -> None:
         torch.set_num_threads(threads)
 
 
-def load_detector(model: str, compute: Compute, threads: int | None) -> "Engine":
+def load_detector(
+    model: str, compute: Compute, threads: int | None, spoof_at: float | None = None
+) -> "Engine":
+    wrong = spoof_at is not None and not 0 < spoof_at < math.inf
+    refuse_wrong_usage((wrong, f"--spoof-at {spoof_at} is not a score above 0; try such as 3"))
+
     from streamguard.engine.core import Engine
     from streamguard.models.store import read_model
 
     limit_threads(threads)
-    detector = Engine(read_model(model), compute.value)
+    detector = Engine(read_model(model), compute.value, spoof_at)
     gc.freeze()  # or each full collection would hold up the verdicts, and the exit
     return detector

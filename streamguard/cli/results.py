@@ -62,9 +62,8 @@ class Results:
         self._model = engine.version
         self._file = self._report = None
         if outputs.results:
-            self._file = ResultsFile(
-                outputs.results, style, str(astuple(selection)), outputs.resume
-            )
+            settings = {"selection": str(astuple(selection)), "spoof_at": engine.spoof_at}
+            self._file = ResultsFile(outputs.results, style, settings, outputs.resume)
         self._scan_id = self._file.scan_id if self._file else uuid.uuid4().hex
         if outputs.report:
             self._report = Report(outputs.report, engine, selection, self._scan_id)

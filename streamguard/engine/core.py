@@ -1,5 +1,6 @@
 """A loaded model, from which streams are opened."""
 
+import math
 from collections.abc import Mapping
 
 from streamguard.audio.samples import Samples, check_rate
@@ -9,6 +10,7 @@ from streamguard.engine.smoother import Smoother
 from streamguard.engine.step import StreamState
 from streamguard.engine.stream import Stream, push_together
 from streamguard.engine.windows import WindowScorer
+from streamguard.errors import ModelError
 from streamguard.features.blocks import BlockCutter
 from streamguard.models.compute import choose_device
 from streamguard.models.store import Model
@@ -18,11 +20,21 @@ from streamguard.results import Verdict
 class Engine:
     """Weights, shared by any number of streams and threads."""
 
-    def __init__(self, model: Model, compute: str = "auto") -> None:
+    def __init__(self, model: Model, compute: str = "auto", spoof_at: float | None = None) -> None:
         self.calibration = model.header.calibration
         self.version = model.version
         self.error_rates = model.header.error_rates
         self.rates = model.header.rates
+        self.spoof_at = spoof_at
+        """The threshold that was chosen in place of the model's own, if any."""
+        if spoof_at is not None:
+            if not 0 < spoof_at < math.inf:
+                raise ModelError(
+                    f"the spoof threshold {spoof_at} is not a score above 0; "
+                    f"this model's is {self.calibration.spoof_at:.2f}"
+                )
+            self.calibration = self.calibration.model_copy(update={"spoof_at": float(spoof_at)})
+            self.rates = ()  # they were measured at the model's own
         self._scorer = WindowScorer(model.network, choose_device(compute))
 
     def open(self, sample_rate: int, channel: int) -> StreamState:

@@ -35,6 +35,7 @@ class Job:
     model: str
     version: str
     compute: str
+    spoof_at: float | None
     selection: Selection
     folder: Path  # that relative paths start from
     threads: int
@@ -135,8 +136,8 @@ def _follow_parent() -> None:
 
 
 @cache
-def _detector(model: str, compute: str, version: str) -> Engine:
-    detector = Engine(read_model(model), compute)
+def _detector(model: str, compute: str, spoof_at: float | None, version: str) -> Engine:
+    detector = Engine(read_model(model), compute, spoof_at)
     if detector.version != version:
         raise ModelError(f"a worker has model {detector.version}, not {version}; install the same")
     return detector
@@ -144,7 +145,7 @@ def _detector(model: str, compute: str, version: str) -> Engine:
 
 def _work(job: Job, sources: list[str]) -> list[tuple[str, Verdict | Findings]]:
     torch.set_num_threads(job.threads)
-    detector = _detector(job.model, job.compute, job.version)
+    detector = _detector(job.model, job.compute, job.spoof_at, job.version)
     scans = {Scan(detector, str(job.folder / name), job.selection): name for name in sources}
     found = run_batch(scans, job.wants_fingerprints)
     return [item for item in found if job.wants_verdicts or isinstance(item[1], Findings)]

@@ -42,12 +42,12 @@ class Entry:
 class ResultsFile:
     """Nothing is changed until `begin`."""
 
-    def __init__(self, path: Path, style: Format, selection: str, resume: bool) -> None:
+    def __init__(self, path: Path, style: Format, settings: Line, resume: bool) -> None:
         self.entries: list[Entry] = []
         self._path = path.resolve()
         self._journal_path = journal_of(path)
         self._style = style
-        settings = {"format": type(style).__name__, "selection": selection}
+        settings = {"format": type(style).__name__} | settings
         self._opening: Line = {"format": FORMAT_VERSION, "settings": settings}
         self._opening["scan"] = uuid.uuid4().hex
         self._saved: Line = {}
@@ -139,7 +139,7 @@ class ResultsFile:
                 f"{self._path} was begun by a later release; upgrade streamguard"
             )
         wanted = self._opening["settings"]
-        if (saved := {key: self._saved["settings"][key] for key in wanted}) != wanted:
+        if (saved := {key: self._saved["settings"].get(key) for key in wanted}) != wanted:
             raise StreamguardError(
                 f"{self._path} was begun with {json.dumps(saved)}; repeat those settings, {REMEDY}"
             )

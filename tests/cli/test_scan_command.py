@@ -122,7 +122,14 @@ def test_bad_files_get_one_line_each_and_stop_no_other(folder):
 
 @pytest.mark.parametrize(
     "options",
-    ["--compute gpu", "--start soon", "--start 5 --end 2", "--resume", "--mix --channel 0"],
+    [
+        "--compute gpu",
+        "--start soon",
+        "--start 5 --end 2",
+        "--resume",
+        "--mix --channel 0",
+        "--spoof-at 0",
+    ],
 )
 def test_wrong_usage_exits_with_2(options):
     assert command("scan", GENUINE, *options.split()).returncode == 2

@@ -159,6 +159,12 @@ def test_a_wrong_rate_is_named(detector, rate):
         detector.stream(rate)
 
 
+@pytest.mark.parametrize("spoof_at", [0, float("nan"), float("inf")])
+def test_a_wrong_threshold_is_named(spoof_at):
+    with pytest.raises(streamguard.ModelError, match=f"threshold {spoof_at} is not"):
+        streamguard.load(spoof_at=spoof_at)
+
+
 def test_loading_leaves_the_process_as_it_was():
     threads, seed = torch.get_num_threads(), torch.get_rng_state()
     streamguard.load()

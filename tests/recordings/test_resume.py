@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from capturing import pcap, two_way_call
-from helpers import GENUINE, SYNTHETIC, parse
+from helpers import GENUINE, SYNTHETIC, command, parse
 from streamguard import StreamguardError
 from streamguard.recordings.formats import Csv, JsonLines
 from streamguard.recordings.journal import ResultsFile
 
+ALL = {"selection": "all"}
 HALF_FINISHED = Path(__file__).with_name("half_finished")
 
 
@@ -122,18 +123,27 @@ def test_naming_another_model_is_refused(scan, case):
         scan("calls", "--output", "out.csv", "--resume", "--model", "default")
 
 
+def test_a_chosen_threshold_reaches_workers_and_the_report_and_must_be_repeated(scan, case):
+    words = "calls", "--output", "out.csv", "--resume"
+    command("scan", *words, "--spoof-at", 50, "--jobs", 2, "--report", "all.html")
+    assert outcomes("out.csv") == [("fake.flac", "uncertain"), ("real.flac", "genuine")]
+    assert "flag from a score of +50.0" in Path("all.html").read_text()
+    with pytest.raises(StreamguardError, match='"spoof_at": 50'):
+        scan(*words)
+
+
 def test_resuming_refuses_other_settings_edits_and_a_second_writer(tmp_path):
-    (file := ResultsFile(path := tmp_path / "out", Csv(), "all", resume=False)).begin([])
+    (file := ResultsFile(path := tmp_path / "out", Csv(), ALL, resume=False)).begin([])
     with pytest.raises(StreamguardError, match="another scan"):
-        ResultsFile(path, Csv(), "all", resume=True)
+        ResultsFile(path, Csv(), ALL, resume=True)
     file.close()
-    for style, selection in ((JsonLines(), "all"), (Csv(), "part")):
+    for style, selection in ((JsonLines(), ALL), (Csv(), {"selection": "part"})):
         with pytest.raises(StreamguardError, match="was begun with"):
             ResultsFile(path, style, selection, resume=True)
     for edited in (path.read_bytes().upper(), b"f\n"):
         path.write_bytes(edited)
         with pytest.raises(StreamguardError, match="was edited"):
-            ResultsFile(path, Csv(), "all", resume=True)
+            ResultsFile(path, Csv(), ALL, resume=True)
         assert path.read_bytes() == edited
 
 

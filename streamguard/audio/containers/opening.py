@@ -11,7 +11,7 @@ from typing import Any, cast
 import av
 
 from streamguard.audio.codecs.table import CODECS, Codec
-from streamguard.audio.containers.parts import Part, ends_with_its_sound, find_parts
+from streamguard.audio.containers.parts import WAVES, Part, ends_with_its_sound, find_parts
 from streamguard.audio.source import read_live
 from streamguard.errors import AudioError
 
@@ -65,7 +65,9 @@ class Origin:
         return self._path.open("rb") if self._content is None else io.BytesIO(self._content)
 
     def open(self, part: Part) -> av.container.InputContainer:
-        options = {"protocol_whitelist": "none", "ignore_length": str(int(part.stale))}
+        options = {"protocol_whitelist": "none"}
+        if part.stale and self.head.startswith(WAVES):
+            options["ignore_length"] = "1"
         file: Any = self._pipe
         if self._content is not None:
             file = io.BytesIO(self._content[part.start : part.end])
@@ -79,7 +81,9 @@ class Origin:
         if self.headerless == VOX:  # FFmpeg has only its decoder; a byte holds two samples
             demuxer, options["sample_rate"] = "u8", str(VOX.rate // 2)
         elif self.headerless:
-            demuxer, options["sample_rate"] = str(self.headerless.coding), str(self.headerless.rate)
+            demuxer = str(self.headerless.coding)
+            if self.headerless.is_pcm:
+                options["sample_rate"] = str(self.headerless.rate)
         else:
             options["format_whitelist"] = DEMUXERS
         with _explained():

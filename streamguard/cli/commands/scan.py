@@ -76,6 +76,7 @@ def scan(
     ] = None,
     fail_on: options.FailOnOption = None,
     model: options.ModelOption = "default",
+    spoof_at: options.SpoofAtOption = None,
     compute: options.ComputeOption = Compute.AUTO,
     threads: options.ThreadsOption = None,
 ) -> None:
@@ -119,7 +120,7 @@ def scan(
     options.refuse_wrong_usage((name == FormatName.AUDACITY and sources[1:], ONE_AT_A_TIME))
     outputs = Outputs(output, Destination(report) if report else None, resume, overwrite)
     outputs.check(sources)
-    detector = options.load_detector(model, compute, threads)
+    detector = options.load_detector(model, compute, threads, spoof_at)
     selection = Selection("mix" if mix else tuple(channel or ()), start, end)
     to_terminal = not output and sys.stdout.isatty()
     style = _format(name, verdicts or live, to_terminal)
@@ -143,6 +144,7 @@ def scan(
                 from_anywhere(model),
                 detector.version,
                 compute.value,
+                spoof_at,
                 selection,
                 Path.cwd(),
                 threads or 1,
