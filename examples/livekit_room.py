@@ -25,22 +25,39 @@ async def judge_track(pool: streamguard.Pool, track: rtc.Track, name: str) -> No
             stream.push(bytes(event.frame.data))
     finally:
         stream.close()
-        await reporting
-        await audio.aclose()
+        await asyncio.shield(asyncio.gather(reporting, audio.aclose()))
+
+
+async def judge_room(pool: streamguard.Pool, room: rtc.Room) -> None:
+    """Until the room is left. LiveKit does not end a track's audio, so its events must."""
+    judges: dict[tuple[str, str], asyncio.Task[None]] = {}
+    left = asyncio.Event()
+
+    def end(identity: str | None = None, sid: str | None = None) -> None:
+        for key in [key for key in judges if identity in (None, key[0]) and sid in (None, key[1])]:
+            judges.pop(key).cancel()
+
+    def begin(track: rtc.Track, publication: rtc.TrackPublication, who: rtc.Participant) -> None:
+        if track.kind == rtc.TrackKind.KIND_AUDIO:
+            end(who.identity, publication.sid)
+            judging = judge_track(pool, track, who.identity)
+            judges[who.identity, publication.sid] = tasks.create_task(judging)
+
+    async with asyncio.TaskGroup() as tasks:
+        room.on("track_subscribed", begin)
+        room.on(
+            "track_unsubscribed", lambda track, published, who: end(who.identity, published.sid)
+        )
+        room.on("participant_disconnected", lambda who: end(who.identity))
+        room.on("disconnected", lambda reason: left.set())
+        await left.wait()
+        end()
 
 
 async def main(url: str, token: str) -> None:
-    async with streamguard.Pool(streamguard.load()) as pool, asyncio.TaskGroup() as tracks:
-        room, left = rtc.Room(), asyncio.Event()
-        room.on("disconnected", lambda reason: left.set())
-
-        @room.on("track_subscribed")
-        def on_track(track: rtc.Track, publication: object, who: rtc.RemoteParticipant) -> None:
-            if track.kind == rtc.TrackKind.KIND_AUDIO:
-                tracks.create_task(judge_track(pool, track, who.identity))
-
-        await room.connect(url, token)
-        await left.wait()
+    async with streamguard.Pool(streamguard.load()) as pool:
+        room = rtc.Room()
+        await asyncio.gather(judge_room(pool, room), room.connect(url, token))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from pathlib import Path
 import soundfile
 from pipecat.frames.frames import EndFrame, InputAudioRawFrame
 from pipecat.pipeline.pipeline import Pipeline
-from pipecat.pipeline.runner import PipelineRunner
-from pipecat.pipeline.task import PipelineTask
+from pipecat.pipeline.worker import PipelineWorker
+from pipecat.workers.runner import WorkerRunner
 
 import streamguard
 from streamguard.pipecat import StreamguardProcessor
@@ -29,11 +29,12 @@ async def main() -> None:
         async def on_summary(processor: StreamguardProcessor, summary: streamguard.Summary) -> None:
             print(f"the caller: {summary.label}")
 
-        task = PipelineTask(Pipeline([guard]))
+        worker, runner = PipelineWorker(Pipeline([guard])), WorkerRunner()
         packets = (samples[start : start + 320] for start in range(0, samples.size, 320))
         frames = [InputAudioRawFrame(packet.tobytes(), rate, 1) for packet in packets]
-        await task.queue_frames([*frames, EndFrame()])
-        await PipelineRunner().run(task)
+        await worker.queue_frames([*frames, EndFrame()])
+        await runner.add_workers(worker)
+        await runner.run()
 
 
 asyncio.run(main())
