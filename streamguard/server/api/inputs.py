@@ -13,7 +13,7 @@ from streamguard.server.api.access import Access
 from streamguard.server.calls import Switchboard
 from streamguard.server.calls.board import ARRIVAL, Arrival
 from streamguard.server.config import Config
-from streamguard.server.inputs.dialogue import Dialogue
+from streamguard.server.inputs.dialogues.dialogue import Dialogue
 from streamguard.server.inputs.listeners import DIALOGUES
 from streamguard.server.inputs.sockets import Sockets
 from streamguard.server.store.database import Database, StoreError

@@ -21,8 +21,7 @@ from streamguard.server.api.uploads import Uploads
 from streamguard.server.calls import Switchboard
 from streamguard.server.config import Config, Secrets
 from streamguard.server.console.pages import Console
-from streamguard.server.inputs.listeners import BACKLOG
-from streamguard.server.inputs.settings import Address
+from streamguard.server.inputs.settings import BACKLOG, Address
 from streamguard.server.store.database import StoreError
 from streamguard.server.store.recorder import Recorder
 

@@ -3,17 +3,17 @@
 import asyncio
 import struct
 import uuid
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
-from streamguard.audio.pcm import decode
-from streamguard.errors import ProtocolError, StreamguardError
+from streamguard.audio.codecs.decoders import Decoder, open_decoder
+from streamguard.audio.codecs.table import AUDIOSOCKET_KINDS, CODECS
+from streamguard.errors import BusyError, ProtocolError, StreamguardError
 from streamguard.server.calls import Call, Switchboard
-from streamguard.server.inputs.dialogue import ASTERISK_FORMATS
-from streamguard.server.inputs.settings import InputSettings
+from streamguard.server.inputs.settings import BACKLOG, Address, InputSettings
 
 HEADER = struct.Struct(">BH")
 END, CALL_ID, AUDIO, ERROR = 0x00, 0x01, 0x10, 0xFF
-RATES = dict(enumerate((12_000, 16_000, 24_000, 32_000, 44_100, 48_000, 96_000, 192_000), 0x11))
 
 # Asterisk drops a call after 2 s in which neither side sent anything.
 KEEP_ALIVE_S = 1
@@ -27,7 +27,8 @@ class AudioSocket:
         self.call: Call | None = None
         self.over = False
         self._board = board
-        self._default_format = ASTERISK_FORMATS[default_format]
+        self._codecs = {AUDIO: CODECS[default_format], **AUDIOSOCKET_KINDS}
+        self._decoders: dict[int, Decoder] = {}
         self._buffer = b""
 
     def receive(self, data: bytes) -> None:
@@ -47,9 +48,10 @@ class AudioSocket:
             self.over = True
         elif not self.call:
             self.call = self._board.open(str(uuid.UUID(bytes=payload)), "audiosocket")
-        elif kind == AUDIO or kind in RATES:
-            encoding, rate = ("s16le", RATES[kind]) if kind in RATES else self._default_format
-            self.call.leg(0, rate).audio(decode(payload, encoding))
+        elif codec := self._codecs.get(kind):
+            if kind not in self._decoders:
+                self._decoders[kind] = open_decoder(codec)
+            self.call.leg(0, codec.rate).audio(self._decoders[kind].decode(payload)[0])
 
 
 class AudioSocketServer:
@@ -67,8 +69,13 @@ class AudioSocketServer:
                 await self._read(frames, reader, writer)
             else:
                 self._board.metrics.refusals.labels("sender").inc()
+        except BusyError:
+            pass  # the switchboard has recorded it
         except StreamguardError as error:
-            self._board.report(frames.call.id if frames.call else "audiosocket", error)
+            if frames.call:
+                frames.call.cut_off(error)
+            else:
+                self._board.report("audiosocket", error)
         except OSError:
             pass  # a reset is a hang-up
         finally:
@@ -101,6 +108,19 @@ class AudioSocketServer:
                 return
             frames.receive(data)
             deadline = clock() + limits.idle_s if frames.call else deadline
+
+
+@asynccontextmanager
+async def listen_audiosocket(
+    address: Address, board: Switchboard, config: InputSettings
+) -> AsyncIterator[Address]:
+    calls = AudioSocketServer(board, config)
+    server = await asyncio.start_server(calls.handle, *address, backlog=BACKLOG)
+    try:
+        yield Address(*server.sockets[0].getsockname()[:2])
+    finally:
+        server.close()
+        await calls.close()
 
 
 def _hang_up(writer: asyncio.StreamWriter) -> None:

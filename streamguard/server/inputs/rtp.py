@@ -1,161 +1,167 @@
-"""RTP over UDP. A call is one sender's SSRC, and it ends when its packets stop."""
+"""RTP over UDP, with no signalling. A call is one sender's SSRC, and ends when its packets stop."""
 
 import asyncio
-import struct
+import math
+import socket
 import time
-from contextlib import suppress
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
 
-import av
-import numpy as np
-
-from streamguard.audio.pcm import decode
-from streamguard.audio.samples import Samples
-from streamguard.errors import ProtocolError, StreamguardError
+from streamguard.audio.codecs.table import CODECS
+from streamguard.audio.rtp.formats import DISPUTED_TYPES, UNNEGOTIATED, is_voice
+from streamguard.audio.rtp.packets import Packet, parse_rtcp, parse_rtp
+from streamguard.audio.rtp.receiver import Receiver
+from streamguard.errors import BusyError, StreamguardError
 from streamguard.server.calls import Call, Switchboard
-from streamguard.server.inputs.dialogue import ASTERISK_FORMATS
+from streamguard.server.inputs.endings import Endings
 from streamguard.server.inputs.settings import Address, InputSettings
-from streamguard.server.jitter import JitterBuffer, Packet
+from streamguard.server.inputs.track import Track
+from streamguard.server.inputs.udp import bind_udp, waiting
 
-HEADER = struct.Struct(">BBHII")
-# The standard's numbers, and Asterisk's for linear audio.
-FORMATS = {
-    0: "ulaw",
-    8: "alaw",
-    9: "g722",
-    10: "slin",
-    11: "slin",
-    118: "slin16",
-    123: "slin24",
-    126: "slin48",
-}
-NOT_AUDIO = {13, 19, 101}  # comfort noise and DTMF
-RTCP = range(64, 96)
 SWEEP_S = 0.25
 MOST_REMEMBERED = 10_000  # refused senders
+REPORT_PATIENCE = 2  # times the idle limit, since reports may be 7.5 s apart
+
+Key = tuple[str, int, int]  # host, port and SSRC
 
 
-class Rtp(NamedTuple):
-    payload_type: int
-    sequence: int
-    timestamp: int
-    ssrc: int
-    payload: bytes
+@dataclass(slots=True)
+class _Sender:
+    heard_s: float
+    reported_s: float = -math.inf
+    has_left: bool = False
+    is_refused: bool = False
+    call: Call | None = None
+    receiver: Receiver | None = None
 
 
-def parse_rtp(data: bytes) -> Rtp | None:
-    if len(data) < HEADER.size:
-        return None
-    flags, kind, sequence, timestamp, ssrc = HEADER.unpack_from(data)
-    start = HEADER.size + 4 * (flags & 0x0F)
-    if flags & 0x10:
-        start += 4 + 4 * int.from_bytes(data[start + 2 : start + 4])
-    end = len(data) - (data[-1] if flags & 0x20 else 0)
-    if flags >> 6 != 2 or kind & 0x7F in RTCP or start > end:
-        return None
-    return Rtp(kind & 0x7F, sequence, timestamp, ssrc, data[start:end])
-
-
-def unwrap(value: int, near: int, bits: int) -> int:
-    """The number closest to `near` whose low bits are `value`."""
-    half = 1 << (bits - 1)
-    return near + (value - near + half) % (2 * half) - half
-
-
-class RtpCall:
-    def __init__(self, call: Call, first: Rtp) -> None:
-        self.call = call
-        self.buffer: JitterBuffer | None = None
-        self._sequence, self._timestamp = first.sequence, first.timestamp
-
-    @cached_property
-    def _g722(self) -> av.AudioCodecContext:
-        decoder = av.CodecContext.create("g722", "r")
-        assert isinstance(decoder, av.AudioCodecContext)
-        return decoder
-
-    def receive(self, rtp: Rtp, name: str | None) -> None:
-        self._sequence = unwrap(rtp.sequence, self._sequence, 16)
-        start_s = None
-        if name:
-            # G.722's RTP clock runs at half its sample rate.
-            rate, clock = (16_000, 8000) if name == "g722" else (ASTERISK_FORMATS[name][1],) * 2
-            leg = self.call.leg(0, rate)
-            self.buffer = self.buffer or JitterBuffer(leg)
-            self._timestamp = unwrap(rtp.timestamp, self._timestamp, 32)
-            start_s = self._timestamp / clock
-        if self.buffer:
-            self.buffer.add(
-                Packet(self._sequence, start_s, partial(self._decode, rtp.payload, name or ""))
-            )
-
-    def _decode(self, payload: bytes, name: str) -> Samples:
-        if name != "g722":
-            return decode(payload, ASTERISK_FORMATS[name][0].replace("s16le", "s16be"))
-        return np.concatenate(
-            [f.to_ndarray()[0] for f in self._g722.decode(av.Packet(payload))], dtype=np.int16
-        )
-
-
-class RtpServer(asyncio.DatagramProtocol):
+class RtpServer:
     def __init__(self, board: Switchboard, config: InputSettings) -> None:
         self._board = board
         self._config = config
-        self._formats: dict[int, str] = {**FORMATS, **config.rtp_formats}
-        self._calls: dict[tuple[str, int, int], RtpCall] = {}
-        self._last_heard: dict[tuple[str, int, int], float] = {}  # refused senders too
-        self._endings: set[asyncio.Task[None]] = set()
-        self._sweeper = asyncio.create_task(self._sweep())
+        named = {kind: CODECS[name].in_rtp() for kind, name in config.rtp_formats.items()}
+        self._formats = {**UNNEGOTIATED, **named}
+        self._senders: dict[Key, _Sender] = {}
+        self._reporters: dict[tuple[str, int], _Sender] = {}  # RTCP comes from another port
+        self._endings = Endings()
 
-    def datagram_received(self, data: bytes, sender: tuple[Any, ...]) -> None:
-        if not (rtp := parse_rtp(data)):
+    def receive(self, data: bytes, source: tuple[Any, ...]) -> None:
+        now = time.monotonic()
+        if not (packet := parse_rtp(data, now)):
+            report = parse_rtcp(data)
+            if report and (sender := self._reporters.get((source[0], report.ssrc))):
+                sender.reported_s, sender.has_left = now, report.is_goodbye
             return
-        key = (sender[0], sender[1], rtp.ssrc)
-        name = self._formats.get(rtp.payload_type) if rtp.payload else None
-        is_new = key not in self._last_heard
-        if is_new and not self._config.allows(sender[0]):
-            return self._board.metrics.refusals.labels("sender").inc()
-        is_audio = bool(rtp.payload) and (name or rtp.payload_type not in NOT_AUDIO)
-        if is_new and (not is_audio or len(self._last_heard) >= MOST_REMEMBERED):
+        key = (source[0], source[1], packet.ssrc)
+        if not (sender := self._senders.get(key) or self._meet(key, packet)):
             return
-        self._last_heard[key] = time.monotonic()
-        try:
-            if is_new:
-                if not name:
-                    raise ProtocolError(
-                        f"unknown payload type {rtp.payload_type}; "
-                        "send PCMU, PCMA or G.722, or name it in rtp_formats"
-                    )
-                self._calls[key] = RtpCall(self._board.open(_call_id(key), "rtp"), rtp)
-            if call := self._calls.get(key):
-                call.receive(rtp, name)
-        except StreamguardError as error:
-            self._board.report(_call_id(key), error)
-            self._end(key)
+        sender.heard_s = now
+        if not (sender.receiver or sender.is_refused) and self._is_decodable(packet):
+            self._open(key, sender)
+        if sender.receiver and sender.call:
+            try:
+                sender.receiver.receive(packet)
+            except StreamguardError as error:
+                sender.call.cut_off(error)
+                self._end(sender)
+
+    def sweep(self) -> None:
+        now = time.monotonic()
+        for key, sender in list(self._senders.items()):
+            if now - sender.heard_s > self._patience_s(sender, now):
+                del self._senders[key]
+                if self._reporters.get((key[0], key[2])) is sender:
+                    del self._reporters[key[0], key[2]]
+                self._end(sender)
 
     async def close(self) -> None:
-        self._sweeper.cancel()
-        for key in list(self._calls):
-            self._end(key)
-        await asyncio.gather(*self._endings)
+        for sender in self._senders.values():
+            self._end(sender)
+        await self._endings.wait()
 
-    async def _sweep(self) -> None:
+    def _patience_s(self, sender: _Sender, now: float) -> float:
+        """How long it may go without RTP. While its RTCP goes on, it is only on hold."""
+        limits = self._config.limits
+        if sender.has_left:
+            return SWEEP_S
+        is_reporting = now - sender.reported_s < REPORT_PATIENCE * limits.rtp_idle_s
+        return max(limits.idle_s, limits.rtp_idle_s) if is_reporting else limits.rtp_idle_s
+
+    def _is_decodable(self, packet: Packet) -> bool:
+        kind = packet.payload_type
+        return is_voice(packet) and (kind in self._formats or kind in DISPUTED_TYPES)
+
+    def _meet(self, key: Key, packet: Packet) -> _Sender | None:
+        if not self._config.allows(key[0]):
+            self._board.metrics.refusals.labels("sender").inc()
+            return None
+        if not is_voice(packet) or len(self._senders) >= MOST_REMEMBERED:
+            return None
+        if not self._is_decodable(packet):
+            self._board.refuse(_call_id(key), "rtp", _unknown(packet.payload_type))
+        self._senders[key] = self._reporters[key[0], key[2]] = sender = _Sender(packet.arrival_s)
+        return sender
+
+    def _open(self, key: Key, sender: _Sender) -> None:
+        try:
+            sender.call = self._board.open(_call_id(key), "rtp")
+            sender.receiver = Receiver(Track(sender.call), self._formats, _unknown)
+        except BusyError:
+            sender.is_refused = True
+
+    def _end(self, sender: _Sender) -> None:
+        if sender.call and sender.receiver:
+            with suppress(StreamguardError):
+                sender.receiver.flush()
+            self._endings.add(sender.call)
+        sender.call, sender.receiver, sender.is_refused = None, None, True
+
+
+def _call_id(key: Key) -> str:
+    return f"{Address(key[0], key[1])}/{key[2]:08x}"
+
+
+def _unknown(payload_type: int) -> str:
+    return f"unknown payload type {payload_type} (name its codec in rtp_formats)"
+
+
+class _Reader(asyncio.DatagramProtocol):
+    """Takes all that is waiting each time, where asyncio would take one datagram."""
+
+    def __init__(self, server: RtpServer, udp: socket.socket) -> None:
+        self._server = server
+        self._udp = udp
+
+    def datagram_received(self, data: bytes, source: tuple[Any, ...]) -> None:
+        self._server.receive(data, source)
+        for more in waiting(self._udp):
+            self._server.receive(*more)
+
+
+@asynccontextmanager
+async def listen_rtp(
+    address: Address, board: Switchboard, config: InputSettings
+) -> AsyncIterator[Address]:
+    server, loop = RtpServer(board, config), asyncio.get_running_loop()
+
+    async def sweep() -> None:
         while True:
             await asyncio.sleep(SWEEP_S)
-            stale = time.monotonic() - self._config.limits.rtp_idle_s
-            for key in [key for key, heard in self._last_heard.items() if heard < stale]:
-                del self._last_heard[key]
-                self._end(key)
+            server.sweep()
 
-    def _end(self, key: tuple[str, int, int]) -> None:
-        if ended := self._calls.pop(key, None):
-            with suppress(StreamguardError):
-                if ended.buffer:
-                    ended.buffer.flush()
-            self._endings.add(task := asyncio.create_task(ended.call.end()))
-            task.add_done_callback(self._endings.discard)
+    async def read(udp: socket.socket) -> None:
+        transport, _ = await loop.create_datagram_endpoint(lambda: _Reader(server, udp), sock=udp)
+        stack.callback(transport.close)
 
-
-def _call_id(key: tuple[str, int, int]) -> str:
-    return f"{Address(key[0], key[1])}/{key[2]:08x}"
+    try:
+        with ExitStack() as stack:
+            await read(udp := bind_udp(*address))
+            bound = Address(*udp.getsockname()[:2])
+            with suppress(OSError):  # calls can do without RTCP's port
+                await read(bind_udp(bound.host, bound.port + 1))
+            stack.callback(asyncio.create_task(sweep()).cancel)
+            yield bound
+    finally:
+        await server.close()

@@ -1,18 +1,18 @@
 """Where calls come in, from whom and in which formats: part of the server's configuration."""
 
+import re
 import ssl
 from ipaddress import ip_address
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import BeforeValidator, Field, FilePath, IPvAnyNetwork
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, IPvAnyAddress, IPvAnyNetwork
 
+from streamguard.audio.codecs.table import CODECS
 from streamguard.errors import SettingsError
 from streamguard.settings import Settings
 
 DEFAULT_ADDRESS = "127.0.0.1:8765"
-
-# Asterisk's names.
-FormatName = Literal["ulaw", "alaw", "g722", "slin", "slin16", "slin24", "slin48"]
+BACKLOG = 512  # of TCP connections not yet accepted
 
 
 class Address(NamedTuple):
@@ -37,7 +37,28 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _check_codec(name: str) -> str:
+    if name not in CODECS:
+        raise ValueError(f"{name!r} is not one of {', '.join(CODECS)}")
+    return name
+
+
+def _check_ports(ports: tuple[int, int]) -> tuple[int, int]:
+    if not 1024 <= ports[0] + ports[0] % 2 < ports[1] <= 65535:
+        raise ValueError("give the first and last port, from 1024 up, such as [20000, 29999]")
+    return ports
+
+
 ParsedAddress = Annotated[Address, BeforeValidator(_parse_address)]
+CodecName = Annotated[str, AfterValidator(_check_codec)]
+PortRange = Annotated[tuple[int, int], AfterValidator(_check_ports)]
+
+
+class SipCaller(Settings):
+    """How to find the caller's stream in a SIPREC call."""
+
+    label: str | None = Field(default=None, coerce_numbers_to_str=True)
+    address: re.Pattern[str] | None = None
 
 
 class Tls(Settings):
@@ -69,8 +90,11 @@ class InputSettings(Settings):
     sip: ParsedAddress | None = None
     allowed_senders: tuple[IPvAnyNetwork, ...] = ()
     tls: Tls | None = None
-    audiosocket_format: Literal["ulaw", "alaw", "slin", "slin16", "slin24", "slin48"] = "slin"
-    rtp_formats: dict[int, FormatName] = Field(default_factory=dict)
+    audiosocket_format: CodecName = "slin"
+    rtp_formats: dict[int, CodecName] = Field(default_factory=dict)
+    sip_caller: SipCaller = SipCaller()
+    sip_media_ports: PortRange = (20_000, 29_999)
+    sip_public_address: IPvAnyAddress | None = None
     limits: InputLimits = InputLimits()
 
     @property

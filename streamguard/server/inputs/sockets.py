@@ -7,7 +7,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from streamguard.errors import BusyError, ProtocolError, StreamguardError
 from streamguard.server.calls import Switchboard
-from streamguard.server.inputs.dialogue import Dialogue
+from streamguard.server.inputs.dialogues.dialogue import Dialogue
 from streamguard.server.inputs.settings import InputSettings
 from streamguard.server.outbox import Outbox
 
@@ -18,7 +18,7 @@ class Sockets:
     def __init__(self, board: Switchboard, config: InputSettings) -> None:
         self._board = board
         self._config = config
-        self._readers: set[asyncio.Task[None]] = set()
+        self._readers: dict[asyncio.Task[None], Dialogue] = {}
 
     async def handle(self, kind: type[Dialogue], request: web.Request) -> web.WebSocketResponse:
         board = self._board
@@ -35,7 +35,7 @@ class Sockets:
         dialogue = kind(board, request.query, outbox.put)
         code, reason = WSCloseCode.INTERNAL_ERROR, ""
         reader = asyncio.create_task(self._read(socket, dialogue))
-        self._readers.add(reader)
+        self._readers[reader] = dialogue
         try:
             await asyncio.wait([reader])
             if not reader.cancelled():
@@ -43,7 +43,9 @@ class Sockets:
             dialogue.flush()
             code = WSCloseCode.GOING_AWAY if reader.cancelled() else WSCloseCode.OK
         except StreamguardError as error:
-            board.report(dialogue.call.id if dialogue.call else kind.name, error)
+            with suppress(StreamguardError):
+                dialogue.flush()
+            dialogue.report(error)
             dialogue.fail(error)
             busy = isinstance(error, BusyError)
             code, reason = (
@@ -62,11 +64,17 @@ class Sockets:
                 if request.transport:
                     request.transport.abort()
             finally:
-                self._readers.discard(reader)
+                del self._readers[reader]
         return socket
 
     async def close(self) -> None:
         """End every call, and wait for the summaries and the closing handshakes."""
+        leaving = []
+        for reader, dialogue in self._readers.items():
+            if not reader.done() and dialogue.leave():
+                leaving.append(reader)
+        if leaving:
+            await asyncio.wait(leaving, timeout=CLOSING_S)
         while self._readers:
             for reader in self._readers:
                 reader.cancel()

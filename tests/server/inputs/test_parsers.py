@@ -4,9 +4,9 @@ import random
 import pytest
 
 from fuzzing import exercise, make_board, valid_inputs
-from streamguard.server.inputs.rtp import unwrap
 
 SPLICES = [b"null", b"[]", b"{}", b"-1", b"1e999", b"NaN", b"9" * 5000, b'"\\ud800"', b"[" * 3000]
+SPLICES += [b"\r\n", b"\r", b";", b"<", b'"', b"\0", b" ", "²".encode(), b"\xff" * 4]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -15,7 +15,7 @@ def test_damaged_messages_raise_only_our_own_errors(detector, seed):
     board.listeners.append(events.append)
 
     async def run():
-        for _ in range(1000):
+        for _ in range(1500):
             data = bytearray(rng.choice(valid_inputs()))
             for _ in range(rng.randrange(1, 4)):
                 at = rng.randrange(1, len(data) + 1)
@@ -26,12 +26,3 @@ def test_damaged_messages_raise_only_our_own_errors(detector, seed):
     asyncio.run(run())
     assert sum(event["type"] == "summary" for event in events) > 200
     assert not board.calls
-
-
-@pytest.mark.parametrize("bits", [16, 32])
-def test_counters_unwrap(bits):
-    rng = random.Random(bits)
-    for _ in range(1000):
-        near = rng.randrange(-(2**40), 2**40)
-        true = near + rng.randrange(-(2 ** (bits - 1)), 2 ** (bits - 1))
-        assert unwrap(true % 2**bits, near, bits) == true

@@ -6,15 +6,16 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from streamguard.audio.codecs.table import by_subtype
 from streamguard.audio.pcm import PcmDecoder
 from streamguard.errors import ProtocolError
 from streamguard.server.calls import Leg, Listener, Switchboard
-from streamguard.server.inputs.dialogue import Dialogue, parse
+from streamguard.server.inputs.dialogues.dialogue import Dialogue, parse
 
 RATE = 8000
 PROBE_ID = "00000000-0000-0000-0000-000000000000"
-ENCODINGS = {"PCMU": "mulaw", "L16": "s16le"}
 CHANNELS = {"external": 0, "internal": 1}
+PAUSED = "Genesys paused the audio, or left some out"
 
 
 class Message(BaseModel):
@@ -31,14 +32,18 @@ class Offer(BaseModel):
     rate: int
 
     @property
-    def usable(self) -> bool:
+    def encoding(self) -> str | None:
+        """None if the offer cannot be used."""
         known = 0 < len(self.channels) == len(CHANNELS.keys() & self.channels)
-        return known and self.type == "audio" and self.format in ENCODINGS and self.rate == RATE
+        codec = by_subtype(self.format) if self.type == "audio" and self.rate == RATE else None
+        return codec.coding if known and codec and codec.is_pcm else None
 
 
 class Open(BaseModel):
     conversation_id: str = Field(validation_alias="conversationId")
     media: list[Offer]
+    participant: dict[str, Any] = {}
+    variables: dict[str, Any] = Field(default={}, validation_alias="inputVariables")
 
 
 class Discarded(BaseModel):
@@ -62,35 +67,44 @@ class Genesys(Dialogue):
             raise ProtocolError("a message is out of turn; open first, and count seq from 1")
         self._received = parsed.seq
         if parsed.type == "open":
-            self._open(parse(Open, parsed.parameters))
+            self._start(parse(Open, parsed.parameters))
         elif parsed.type == "ping":
             self._reply("pong")
         elif parsed.type in ("resumed", "discarded"):
             seconds = parse(Discarded, parsed.parameters).discarded.total_seconds()
             for leg in self._legs:
-                leg.gap(round(seconds * RATE))
+                leg.gap(round(seconds * RATE), cause=PAUSED)
         elif parsed.type == "close":
             self._reply("closed")
             self.over = True
 
     def binary(self, data: bytes) -> None:
-        if not self._decoder:
+        if not self._received:
             raise ProtocolError("audio came before a call was opened")
-        for leg, samples in zip(self._legs, self._decoder.decode(data), strict=True):
-            leg.audio(samples)
+        if self._decoder:  # a probe has none, and may send audio all the same
+            for leg, samples in zip(self._legs, self._decoder.decode(data), strict=True):
+                leg.audio(samples)
+
+    def leave(self) -> bool:
+        if self._received:
+            self._reply("disconnect", reason="error", info="the server is stopping")
+        return bool(self._received)
 
     def fail(self, error: Exception) -> None:
         self._reply("disconnect", reason="error", info=str(error))
 
-    def _open(self, request: Open) -> None:
-        offers = [offer for offer in request.media if offer.usable]
+    def _start(self, request: Open) -> None:
+        offers = [offer for offer in request.media if offer.encoding]
         offer = max(offers, key=lambda o: (len(o.channels), "external" in o.channels), default=None)
         if request.conversation_id != PROBE_ID:
-            if not offer:
+            self._call_id, who = request.conversation_id, request.participant
+            self._tag({"ani": who.get("ani"), "dnis": who.get("dnis")})
+            self._tag({"caller": who.get("aniName")} | request.variables)
+            if not (offer and offer.encoding):
                 raise ProtocolError("no offer is PCMU or L16 at 8000 Hz")
-            self.call = self._board.open(request.conversation_id, self.name)
-            self._legs = [self.call.leg(CHANNELS[name], RATE) for name in offer.channels]
-            self._decoder = PcmDecoder(ENCODINGS[offer.format], len(self._legs))
+            call = self._open()
+            self._legs = [call.leg(CHANNELS[name], RATE) for name in offer.channels]
+            self._decoder = PcmDecoder(offer.encoding, len(self._legs))
         self._reply("opened", startPaused=False, media=[offer.model_dump()] if offer else [])
 
     def _reply(self, kind: str, **parameters: object) -> None:

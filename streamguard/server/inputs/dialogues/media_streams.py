@@ -1,19 +1,20 @@
 """Twilio Media Streams, and Telnyx's variant of it."""
 
+import time
 from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import AliasChoices, Base64Bytes, BaseModel, Field
 
-from streamguard.audio.pcm import decode
+from streamguard.audio.codecs.table import Codec, by_subtype
+from streamguard.audio.rtp.packets import Packet
+from streamguard.audio.rtp.receiver import Receiver
 from streamguard.errors import ProtocolError
 from streamguard.server.calls import Listener, Switchboard
-from streamguard.server.inputs.dialogue import Dialogue, parse
-from streamguard.server.jitter import JitterBuffer, Packet
+from streamguard.server.inputs.dialogues.dialogue import Dialogue, parse
+from streamguard.server.inputs.track import Track
 
-# Telnyx's L16 is left out: its byte order is not documented, and a wrong guess is silent.
-ENCODINGS = {"audio/x-mulaw": "mulaw", "PCMU": "mulaw", "PCMA": "alaw"}
-RATE = 8000
+CLOCK = 1000  # timestamps are in milliseconds
 
 
 class MediaFormat(BaseModel):
@@ -23,7 +24,11 @@ class MediaFormat(BaseModel):
 class Start(BaseModel):
     call_id: str = Field(validation_alias=AliasChoices("callSid", "call_control_id"))
     format: MediaFormat = Field(validation_alias=AliasChoices("mediaFormat", "media_format"))
-    parameters: dict[str, object] = Field(default={}, validation_alias="customParameters")
+    parameters: dict[str, object] | None = Field(
+        default=None, validation_alias=AliasChoices("customParameters", "custom_parameters")
+    )
+    ani: object = Field(default=None, validation_alias="from")
+    dnis: object = Field(default=None, validation_alias="to")
 
 
 class Media(BaseModel):
@@ -44,19 +49,17 @@ class Twilio(Dialogue):
 
     def __init__(self, board: Switchboard, query: Mapping[str, str], send: Listener) -> None:
         super().__init__(board, query, send)
-        self._encoding = ""
-        self._tracks: dict[int, JitterBuffer] = {}
+        self._tracks: list[Receiver] = []
 
     def text(self, message: str) -> None:
         parsed = parse(Message, message)
         if parsed.event == "start" and parsed.start and not self.call:
             self._start(parsed.start)
         elif parsed.event == "media" and parsed.media and self.call:
-            media, channel = parsed.media, int(parsed.media.track.startswith("outbound"))
-            if channel not in self._tracks:
-                self._tracks[channel] = JitterBuffer(self.call.leg(channel, RATE))
-            samples = decode(media.payload, self._encoding)
-            self._tracks[channel].add(Packet(media.chunk, media.timestamp / 1000, lambda: samples))
+            media = parsed.media
+            counters = media.chunk % 2**16, round(media.timestamp) % 2**32
+            packet = Packet(*counters, 0, 0, media.payload, time.monotonic())
+            self._tracks[media.track.startswith("outbound")].receive(packet)
         elif parsed.event in ("start", "media"):
             raise ProtocolError(
                 f"a {parsed.event} event is empty or out of turn; start once, then send media"
@@ -64,16 +67,24 @@ class Twilio(Dialogue):
         self.over = parsed.event == "stop"
 
     def flush(self) -> None:
-        for track in self._tracks.values():
+        for track in self._tracks:
             track.flush()
 
     def _start(self, start: Start) -> None:
-        if start.format.encoding not in ENCODINGS:
-            raise ProtocolError(f"cannot decode {start.format.encoding!r}; stream PCMU or PCMA")
-        self._encoding = ENCODINGS[start.format.encoding]
-        own_id = start.parameters.get("call_id") or self._query.get("call_id")
-        self.call = self._board.open(str(own_id or start.call_id), self.name)
+        own = start.parameters or {}
+        self._call_id = str(own.get("call_id") or self._call_id or start.call_id)
+        self._tag({"ani": start.ani, "dnis": start.dnis} | self._tags | own)
+        formats, call = {0: _codec(start.format.encoding)}, self._open()
+        self._tracks = [Receiver(Track(call, n), formats, clock=CLOCK) for n in (0, 1)]
 
 
 class Telnyx(Twilio):
     name = "telnyx"
+
+
+def _codec(encoding: str) -> Codec:
+    codec = by_subtype(encoding)
+    # Accounts of the byte order of Telnyx's L16 disagree, and a wrong guess would be silent.
+    if not codec or codec.subtype == "L16":
+        raise ProtocolError(f"cannot decode {encoding!r}; stream PCMU, PCMA, G722 or OPUS")
+    return codec

@@ -1,4 +1,4 @@
-"""Binary PCM on a WebSocket: our own clients, FreeSWITCH, Vonage and Asterisk's chan_websocket."""
+"""Binary audio on a WebSocket: our own clients, FreeSWITCH, Vonage and Asterisk."""
 
 import json
 import re
@@ -7,12 +7,15 @@ from collections.abc import Mapping
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
+from streamguard.audio.codecs.decoders import Decoder, open_decoder
+from streamguard.audio.codecs.table import CODECS, Encoding
 from streamguard.audio.pcm import PcmDecoder
 from streamguard.audio.samples import check_rate
 from streamguard.errors import ProtocolError
 from streamguard.output.events import error_event
-from streamguard.server.calls import Leg, Listener, Switchboard
-from streamguard.server.inputs.dialogue import ASTERISK_FORMATS, Dialogue, parse
+from streamguard.server.calls import Listener, Switchboard
+from streamguard.server.inputs.dialogues.dialogue import SETUP_KEYS, Dialogue, parse
+from streamguard.server.inputs.track import Track
 
 
 class Setup(BaseModel):
@@ -36,44 +39,64 @@ class Plain(Dialogue):
         super().__init__(board, query, send)
         self._setup: dict[str, object] = dict(query)
         self._answers = True
-        self._legs: list[Leg] = []
 
     def text(self, message: str) -> None:
         fields = _fields(message)
         self.over = fields.get("type") == "end"
+        self._tag(_tags(fields))
         if self.call or self.over:
             return
         if fields.get("event") == "MEDIA_START":
             self._answers = False  # Asterisk would read verdicts as commands
-            if (name := str(fields.get("format"))[:40]) not in ASTERISK_FORMATS:
-                raise ProtocolError(f"cannot decode {name!r}; use ulaw, alaw or slin16")
-            fields["encoding"], fields["rate"] = ASTERISK_FORMATS[name]
+            fields["encoding"] = str(fields.get("format"))[:40]
         elif rate := re.search(r"rate=(\d+)", str(fields.get("content-type"))):
             fields["rate"] = rate[1]
         # Only known keys, so that endless metadata takes no memory.
-        known = ("call_id", "channel_id", "rate", "sample_rate", "channels", "encoding")
-        self._setup |= {key: fields[key] for key in known if key in fields}
+        self._setup |= {key: fields[key] for key in SETUP_KEYS if key in fields}
 
     def binary(self, data: bytes) -> None:
         if not self.call:
             self._start(parse(Setup, self._setup))
-        for leg, samples in zip(self._legs, self._decoder.decode(data), strict=True):
-            leg.audio(samples)
+        self._track.audio(self._decoder.decode(data), self._rate)
 
     def fail(self, error: Exception) -> None:
         if self._answers:
-            self._send(error_event(self.call.id if self.call else self.name, error))
+            self._send(error_event(self._call_id or self.name, error))
 
     def _start(self, setup: Setup) -> None:
-        if setup.rate is None:
-            raise ProtocolError(
-                "the sample rate is not known; add ?rate=8000, or the true rate, to the URL"
-            )
-        rate, self._decoder = check_rate(setup.rate), PcmDecoder(setup.encoding, setup.channels)
-        self.call = self._board.open(
-            setup.call_id, self.name, self._send if self._answers else None
+        self._call_id = setup.call_id
+        self._decoder, self._rate = _decoder(setup)
+        self._track = Track(self._open(self._send if self._answers else None))
+
+
+def _decoder(setup: Setup) -> tuple[Decoder | PcmDecoder, int]:
+    """And its rate, which a codec's name implies."""
+    codec = CODECS.get(setup.encoding)
+    if not codec and setup.encoding not in tuple(Encoding):
+        names = ", ".join(dict.fromkeys((*Encoding, *CODECS)))
+        raise ProtocolError(f"unknown encoding {setup.encoding!r}; use one of {names}")
+    if codec and not codec.is_pcm:
+        if setup.channels > 1:
+            raise ProtocolError(f"{setup.encoding} carries one channel; open a socket for each")
+        return open_decoder(codec), codec.rate
+    if (rate := codec.rate if codec and setup.rate is None else setup.rate) is None:
+        raise ProtocolError(
+            "the sample rate is not known; add ?rate=8000, or the true rate, to the URL"
         )
-        self._legs = [self.call.leg(channel, rate) for channel in range(setup.channels)]
+    return PcmDecoder(codec.coding if codec else setup.encoding, setup.channels), check_rate(rate)
+
+
+def _tags(fields: dict[str, object]) -> dict[str, object]:
+    """A client's own keys, but not those of a platform's events, such as the digits pressed."""
+    event = fields.get("event")
+    if event == "MEDIA_START":
+        tags = {"channel": fields.get("channel")}
+    else:
+        tags = dict(fields) if event in (None, "websocket:connected") else {}
+    for key in ("channel_variables", "tags"):
+        if isinstance(more := fields.get(key), dict):
+            tags |= more
+    return tags
 
 
 def _fields(message: str) -> dict[str, object]:

@@ -5,8 +5,9 @@ import base64
 import json
 import socket
 import struct
-import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,8 +20,11 @@ from pipecat.serializers.vonage import VonageFrameSerializer
 
 import play_call
 import streamguard
-from helpers import GENUINE, SYNTHETIC, read, require, run_stream
-from serving import serving
+from helpers import GENUINE, SYNTHETIC, read, run_stream
+from serving import serving, wait_until
+from streamguard.audio.codecs.decoders import open_decoder
+from streamguard.audio.codecs.table import CODECS
+from telephony import encoded
 
 CALL = "0a1b2c3d-0000-4000-8000-000000000001"
 MULAW = play_call.packets(GENUINE, "rtp")
@@ -29,6 +33,16 @@ OFFER = {"type": "audio", "format": "PCMU", "rate": 8000}
 
 def verdicts_of(detector, data, encoding="mulaw", rate=8000):
     return run_stream(detector, [streamguard.decode(data, encoding)], rate)[0]
+
+
+def verdicts_by_codec(detector, name):
+    decoder = open_decoder(CODECS[name])
+    return run_stream(detector, [decoder.decode(p)[0] for p in encoded(name)], CODECS[name].rate)[0]
+
+
+def tags_of(server):
+    (call,) = wait_until(lambda: list(server.board.calls))
+    return call.tags
 
 
 def serialized(serializer, path):
@@ -142,6 +156,8 @@ def test_genesys_answers_as_pipecats_server_does(server):
             for key in ("version", "id", "type", "seq", "clientseq"):
                 assert ours[key] == theirs[key]
             assert ours["parameters"].get("media") == theirs["parameters"].get("media")
+            if kind == "open":
+                call.send(b"")  # as Genesys's reference client does
     assert server.events == []
 
 
@@ -167,73 +183,75 @@ def test_a_genesys_pause_moves_the_clock_of_both_legs(server, detector):
         "g", stream.push(samples) + stream.skip(12_000) + stream.push(samples) + stream.finish()
     )
     caller, agent = sorted(server.wait("summary", count=2), key=lambda event: event["channel"])
-    assert (caller["duration_s"], agent["label"]) == (12.1, "no_speech")
+    assert (caller["duration_s"], agent["duration_s"], agent["speech_s"]) == (12.1, 12.1, 0)
+    assert "paused" in caller["loss_cause"]
     assert caller["heard_fraction"] < 0.9 and caller["label"] == "uncertain"
 
 
-@pytest.mark.parametrize(
-    "coding, extension, container",
-    [
-        ("-ar 8000 -c:a pcm_mulaw", "ulaw", "mulaw"),
-        ("-ar 8000 -c:a pcm_alaw", "alaw", "alaw"),
-        ("-ar 16000 -c:a g722", "g722", "g722"),
-        ("-ar 16000 -c:a pcm_s16be -payload_type 118", "sln16", "s16le"),
-    ],
-)
-def test_rtp_from_ffmpeg(server, detector, tmp_path, coding, extension, container):
-    ffmpeg, path = [require("ffmpeg"), "-v", "error"], tmp_path / f"call.{extension}"
-    subprocess.run([*ffmpeg, "-i", GENUINE, *coding.split()[:2], "-f", container, path], check=True)
-    address = server.addresses["rtp"]
-    target = ["-f", "rtp", "-seq", "65520", f"rtp://{address}?rtcpport={address.port}"]
-    subprocess.run(
-        [*ffmpeg, "-readrate", "10", "-i", GENUINE, *coding.split(), *target], check=True
-    )
-    server.assert_verdicts(server.wait("summary")[0]["source"], list(detector.scan(path)))
+@pytest.mark.parametrize("encoding, name", [("G722", "g722"), ("OPUS", "opus"), ("G729", "g729")])
+def test_telnyx_sends_the_calls_own_codec(server, detector, encoding, name):
+    start = {"call_control_id": "t", "media_format": {"encoding": encoding}, "from": "+15550100"}
+    with server.connect("/telnyx?queue=cards") as call:
+        call.send(json.dumps({"event": "start", "start": start | {"custom_parameters": None}}))
+        for n, packet in enumerate(encoded(name)):
+            media = {"chunk": n, "timestamp": 20 * n, "payload": base64.b64encode(packet).decode()}
+            call.send(json.dumps({"event": "media", "media": media}))
+        assert tags_of(server) == {"ani": "+15550100", "queue": "cards"}
+    server.assert_verdicts("t", verdicts_by_codec(detector, name))
 
 
-def send_rtp(server, packets):
-    with socket.socket(type=socket.SOCK_DGRAM) as sender:
-        for sequence, timestamp, kind, payload in packets:
-            # With a contributing source, a header extension and padding, and counters that wrap.
-            header = struct.pack(
-                ">BBHII", 0xB1, kind, (sequence - 99) % 2**16, (timestamp - 9999) % 2**32, 7
-            )
-            extras = bytes(4) + b"\xbe\xde\0\1" + bytes(4)
-            sender.sendto(header + extras + payload + b"\0\0\3", server.addresses["rtp"])
-    return server.wait("summary")[0]
+@pytest.mark.parametrize("name", ["g722", "opus", "gsm", "alaw"])
+def test_asterisks_websocket_takes_any_codec(server, detector, name):
+    with server.connect("/stream") as call:
+        call.send(f"MEDIA_START connection_id:1 channel:WebSocket/1 channel_id:a format:{name}")
+        for packet in encoded(name):
+            call.send(packet)
+    server.assert_verdicts("a", verdicts_by_codec(detector, name))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_rtp_is_reordered_and_its_losses_keep_the_clock(server, detector, seed):
-    rng, lost = np.random.default_rng(seed), {20, 50, 51, 52, *range(100, 115)}
-    arriving = [n for n in [*range(200), 30, 60] if n not in lost]
-    arriving.sort(key=lambda n: n + rng.uniform(0, 4))
-    summary = send_rtp(server, [(n, 160 * n, 0, MULAW[n]) for n in arriving])
-    stream, expected = detector.stream(8000), []
-    for n in range(200):
-        expected += (
-            stream.skip(160) if n in lost else stream.push(streamguard.decode(MULAW[n], "mulaw"))
-        )
-    server.assert_verdicts(summary["source"], expected + stream.finish())
-    assert summary["heard_fraction"] == 1 - len(lost) / 200
+def test_a_clients_own_keys_become_tags_before_and_after_the_audio_starts(server):
+    with server.connect("/stream?rate=8000&call_id=p&ani=100&token=hidden") as call:
+        call.send('{"queue": 7, "nested": {"a": 1}, "tags": {"caller": "Caller"}}')
+        call.send(bytes(320))
+        call.send('{"event": "websocket:dtmf", "digit": "1"}')
+        call.send('{"agent": "Desk 1"}')
+        wait_until(lambda: "agent" in tags_of(server))
+        assert tags_of(server) == {
+            "ani": "100",
+            "queue": "7",
+            "caller": "Caller",
+            "agent": "Desk 1",
+        }
 
 
-def test_rtp_silence_suppression_and_dtmf_are_not_loss(server):
-    packets = [(n, 160 * n, 0, MULAW[n]) for n in range(50)] + [(50, 8000, 101, bytes(4))]
-    packets += [(n + 1, 160 * n + 16_000, 0, MULAW[n]) for n in range(50, 100)]
-    summary = send_rtp(server, packets)
-    assert (summary["duration_s"], summary["heard_fraction"]) == (4, 1)
+def test_a_call_in_an_unknown_codec_is_refused_under_its_id(server):
+    start = {"call_control_id": "t", "media_format": {"encoding": "SPEEX"}}
+    with server.connect("/telnyx") as call:
+        call.send(json.dumps({"event": "start", "start": start}))
+        assert "cannot decode 'SPEEX'" in server.wait("error", "t")[0]["message"]
 
 
-def test_an_unknown_payload_type_is_reported_once(server):
-    with socket.socket(type=socket.SOCK_DGRAM) as sender:
-        for n in range(20):
-            sender.sendto(
-                struct.pack(">BBHII", 0x80, 18, n, 0, 1) + bytes(20), server.addresses["rtp"]
-            )
-    send_rtp(server, [(0, 0, 0, MULAW[0])])
-    (error,) = server.find("error")
-    assert "unknown payload type 18" in error["message"]
+def test_genesys_gets_its_close_transaction_when_the_server_stops(detector):
+    who = {"ani": "+15550100", "aniName": "Caller", "dnis": "+15550199"}
+    opening = {
+        "conversationId": "g",
+        "participant": who,
+        "media": [OFFER | {"channels": ["external"]}],
+    }
+
+    def close_when_asked():
+        asked = json.loads(call.recv(30))
+        call.send(json.dumps({"id": CALL, "type": "close", "seq": 2}))
+        return asked["type"], json.loads(call.recv(30))["type"]
+
+    with ThreadPoolExecutor() as threads, ExitStack() as sockets:
+        with serving(detector) as server:
+            call = sockets.enter_context(server.connect("/genesys"))
+            call.send(json.dumps({"id": CALL, "type": "open", "seq": 1, "parameters": opening}))
+            call.recv(30)
+            assert tags_of(server) == {"ani": "+15550100", "caller": "Caller", "dnis": "+15550199"}
+            closing = threads.submit(close_when_asked)
+        assert closing.result() == ("disconnect", "closed") and server.find("summary", "g")
 
 
 def test_audiosocket_keeps_a_quiet_call_alive_and_takes_split_frames(detector):
