@@ -124,16 +124,20 @@ def test_tags_after_the_samples_are_not_sound(genuine, tmp_path, trailer):
     assert lengths(path) == [REAL_S]
 
 
-def test_joined_wavs_are_all_heard(genuine, tmp_path):
-    for rate in (16_000, 8000):
-        soundfile.write(tmp_path / f"{rate}.wav", genuine, rate)
-    joined = (tmp_path / "16000.wav").read_bytes() + (tmp_path / "8000.wav").read_bytes()
-    (tmp_path / "joined.wav").write_bytes(joined)
-    assert lengths(tmp_path / "joined.wav") == [pytest.approx(3 * REAL_S)]
+@pytest.mark.parametrize("extension", ["wav", "aiff", "caf", "w64", "m4a", "wma", "flac", "webm"])
+def test_files_joined_end_to_end_are_all_heard(tmp_path, extension):
+    ffmpeg(REAL, "", first := tmp_path / f"first.{extension}")
+    ffmpeg(FAKE, "-ar 16000", second := tmp_path / f"second.{extension}")
+    assert lengths(first) == [pytest.approx(REAL_S, abs=0.1)]
+    first.write_bytes(first.read_bytes() + second.read_bytes())
+    assert lengths(first) == [pytest.approx(REAL_S + FAKE_S, abs=0.2)]
 
 
-def test_an_aiff_that_outlasts_its_header_is_not_cleared(detector, genuine, synthetic, tmp_path):
-    soundfile.write(path := tmp_path / "a.aiff", genuine, 16_000)
+@pytest.mark.parametrize("extension", ["aiff", "caf", "w64"])
+def test_another_file_that_outlasts_its_header_is_not_cleared(
+    detector, genuine, synthetic, tmp_path, extension
+):
+    soundfile.write(path := tmp_path / f"a.{extension}", genuine, 16_000)
     path.write_bytes(path.read_bytes() + (synthetic * 30_000).astype(">i2").tobytes())
     (summary,) = scanned(detector, path).summaries
     assert (summary.label, summary.loss_cause) == ("uncertain", "the file's header is stale")
