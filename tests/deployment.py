@@ -35,6 +35,15 @@ def transaction(store):
         yield connection
 
 
+@contextmanager
+def writes_blocked(store):
+    with transaction(store) as connection:
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("SET idle_in_transaction_session_timeout = 0")
+        connection.exec_driver_sql("UPDATE last_event SET id = id")
+        yield
+
+
 def everything_in(store):
     with transaction(store) as connection:
         return repr([connection.execute(table.select()).all() for table in metadata.sorted_tables])

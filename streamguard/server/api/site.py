@@ -30,6 +30,7 @@ HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 CROSS_ORIGIN_HEADERS = {
     "Access-Control-Allow-Methods": "GET, POST, DELETE",
     "Access-Control-Allow-Headers": "Authorization, Content-Type, Last-Event-ID, X-API-KEY",
+    "Access-Control-Expose-Headers": "Streamguard-Store",
     "Access-Control-Max-Age": "600",
     "Vary": "Origin",
 }
@@ -120,6 +121,8 @@ class Site:
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(HEADERS)
+        if self._recorder.problem:  # what can still be read may be out of date
+            response.headers["Streamguard-Store"] = "unavailable"
         if origin := self._access.named_origin(request):
             response.headers.update(CROSS_ORIGIN_HEADERS | {"Access-Control-Allow-Origin": origin})
 

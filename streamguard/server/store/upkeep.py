@@ -24,6 +24,7 @@ from streamguard.server.store.writing import Entry, Worker, write_events
 ROUND_S = 5
 DEAD_S = 25  # without a heartbeat
 PASSING_S = 60  # how long verdicts can be replayed
+STOPPED = "the server that had this call stopped"
 AT_ONCE = 200  # calls in a transaction, so that alerts do not wait behind it
 
 
@@ -53,11 +54,15 @@ def interrupt_orphans(connection: sa.Connection, worker: Worker) -> int:
     entries: dict[str | None, list[Entry]] = {}
     for text, seen, receiver in orphans:
         record = json.loads(text)
+        for leg in record["legs"]:
+            leg["loss_cause"] = STOPPED
+            if leg["label"] == "genuine":  # the rest of it went unheard
+                leg |= {"label": "uncertain", "reason": "lost_audio"}
         record |= {
             "state": "interrupted",
             "ended_at": max(timestamp(seen or now), record["started_at"]),
             "label": overall_label("interrupted", record["legs"]),
-            "message": "the server that had this call stopped; the rest of it was not screened",
+            "message": f"{STOPPED}; the rest of it was not screened",
         }
         still_live = calls.update().where(calls.c.key == record["key"], calls.c.state == "live")
         if connection.execute(still_live.values(columns(record))).rowcount:

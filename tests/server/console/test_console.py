@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from deployment import everything_in, haproxy
+from deployment import everything_in, haproxy, writes_blocked
 from serving import send, serving, told
 
 SCRIPT = "<img src=x onerror=alert(1)>"
-QUIET = np.zeros(800, np.float32)
 
 
 @pytest.fixture(autouse=True)
@@ -152,6 +151,14 @@ def test_it_says_when_it_is_not_connected_and_catches_up(page, server, synthetic
     page.unroute_all(behavior="ignoreErrors")
     expect(ids(page, "#to-review")).to_have_text(["missed"])
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_it_says_when_the_store_takes_nothing_new(page, detector, tmp_path):
+    with serving(detector, store=(store := f"sqlite:///{tmp_path}/calls.db")) as server:
+        page.goto(server.url)
+        with writes_blocked(store):
+            expect(page.get_by_role("alert")).to_contain_text("cannot write to its database")
+        expect(page.get_by_role("status")).to_have_text("Connected")
 
 
 def test_signing_in_and_a_microphone_test_that_leaves_no_trace(page, detector, receiver, tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from websockets import ConnectionClosed
 
-from deployment import following, transaction, until
+from deployment import following, transaction, until, writes_blocked
 from serving import send, serving, told, wait_until
 from streamguard.server.store import database, recorder, upkeep
 
@@ -41,10 +41,7 @@ def assert_nothing_was_lost(server, receiver):
 
 def test_a_slow_database(detector, store, receiver, synthetic):
     with serving(detector, SECRETS, store=store, webhook=receiver.url) as server:
-        with transaction(store) as connection:
-            connection.exec_driver_sql("UPDATE last_event SET id = id")  # every writer waits
-            if connection.dialect.name == "postgresql":
-                connection.exec_driver_sql("SET idle_in_transaction_session_timeout = 0")
+        with writes_blocked(store):
             assert_scoring_goes_on(server, synthetic)
         assert_nothing_was_lost(server, receiver)
 
@@ -80,8 +77,7 @@ def test_a_long_outage_gives_up_calls_without_alerts_first(
 ):
     monkeypatch.setattr(recorder, "MOST_WAITING", 1)
     with serving(detector, store=(store := f"sqlite:///{tmp_path}/calls.db")) as server:
-        with transaction(store) as connection:
-            connection.exec_driver_sql("UPDATE last_event SET id = id")
+        with writes_blocked(store):
             server.loop.call_soon_threadsafe(server.board.report, "any", "something to write")
             server.wait("error", "store")
             for name in ("kept", "given up"):
@@ -91,6 +87,34 @@ def test_a_long_outage_gives_up_calls_without_alerts_first(
         wait_until(lambda: server.ask("/healthz") == (200, "ok\n"))
         wait_until(lambda: server.sources() == ["alerted", "kept"])
         assert 'unsent_events_total{output="store"} 3.0' in server.get("/metrics")
+
+
+def test_only_a_dead_workers_calls_are_interrupted(detector, store, workers, genuine, monkeypatch):
+    monkeypatch.setattr(upkeep, "ROUND_S", 0.1)
+    monkeypatch.setattr(recorder, "HEARTBEAT_S", 0)
+    doomed = workers.start(store)
+    with (
+        serving(detector, store=store) as server,
+        server.call("own") as own,
+        doomed.call("c") as call,
+    ):
+        for each in (own, call):
+            send(each, genuine)
+        wait_until(lambda: len(server.sources("state=live&label=genuine")) == 2)
+        known = server.get("/calls/c")["legs"][0]
+        doomed.stop(signal.SIGKILL)
+        with transaction(store) as connection:  # as if the time had passed
+            connection.exec_driver_sql(
+                f"UPDATE workers SET seen = seen - {upkeep.DEAD_S} WHERE id != '{server.board.recorder.worker.id}'"
+            )
+        wait_until(lambda: server.sources("state=live") == ["own"])
+        (leg,) = (record := server.get("/calls/c"))["legs"]
+    assert (record["state"], record["label"], leg["reason"]) == (
+        "interrupted",
+        "uncertain",
+        "lost_audio",
+    )
+    assert leg["speech_s"] >= known["speech_s"] and leg["spoof_score"] < 0
 
 
 def test_no_announced_alert_is_lost_over_20_kills(

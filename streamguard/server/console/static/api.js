@@ -2,7 +2,7 @@
 
 const PATIENCE_MS = 6000;
 const [status, offline] = ["status", "offline"].map(id => document.getElementById(id));
-let lastHeard = null;
+let lastHeard = null, isStoreBehind = false;
 
 /** The server understood the request and turned it down. */
 export class Refusal extends Error {}
@@ -16,6 +16,7 @@ export async function request(path, { query = {}, method = "GET", body, as = "js
     signal: AbortSignal.timeout(PATIENCE_MS),
   });
   if (reply.status === 401) location.reload(); // to the sign-in page
+  isStoreBehind = reply.headers.has("Streamguard-Store");
   if (reply.ok) return reply.status === 204 ? null : reply[as]();
   const { message } = await reply.json().catch(() => ({}));
   throw new (message && reply.status < 500 ? Refusal : Error)(message ?? `it answered with status ${reply.status}`);
@@ -29,6 +30,7 @@ export function cause(error) {
 /** Run `refresh` until `signal` aborts, and keep the page's word on the connection true. Returns a way to run it now. */
 export function poll(refresh, everyMs, signal) {
   let wake = () => {}, again = false;
+  lastHeard = null;
   (async () => {
     while (!signal.aborted) {
       again = false;
@@ -48,9 +50,12 @@ function showConnection(failure) {
   if (!failure) lastHeard = new Date();
   const age = lastHeard ? ` What you see is from ${lastHeard.toLocaleTimeString()}.` : "";
   const say = (node, text) => node.textContent === text || (node.textContent = text); // or it is read out again
-  say(status, failure ? "Not connected" : "Connected");
-  say(offline, failure ? `Not connected: ${cause(failure)}.${age} Trying again…` : "");
-  status.className = `badge ${failure ? "spoof" : "genuine"}`;
-  offline.hidden = !failure;
-  document.body.classList.toggle("stale", Boolean(failure));
+  const [word, trouble] = failure ? ["Not connected", `Not connected: ${cause(failure)}.${age} Trying again…`]
+    : isStoreBehind ? ["Out of date", "The server cannot write to its database, so new calls and alerts are missing here."]
+    : ["Connected", ""];
+  say(status, word);
+  say(offline, trouble);
+  status.className = `badge ${trouble ? "spoof" : "genuine"}`;
+  offline.hidden = !trouble;
+  document.body.classList.toggle("stale", Boolean(trouble));
 }

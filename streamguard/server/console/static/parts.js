@@ -7,7 +7,7 @@ export const badge = (kind, text) => h(`span.badge.${kind}`, text);
 
 export function verdict(leg) {
   const isWeighed = leg.spoof_probability !== null && leg.speech_s !== 0 && !leg.reason;
-  return [badge(leg.label, LABELS[leg.label]), isWeighed && h("span.faint", { title: "Spoof probability" }, percent(leg.spoof_probability))];
+  return [badge(leg.label, LABELS[leg.label]), isWeighed && h("span.faint", { title: "The probability of a spoof, if spoofs were as common as real voices" }, `risk ${percent(leg.spoof_probability)}`)];
 }
 
 export function marks(call) {
@@ -42,7 +42,7 @@ function row(call) {
 function side(call, role) {
   const legs = call.legs.filter(leg => leg.role === role), [name, number] = party(call, role);
   const note = leg => leg.paused && call.state === "live" ? "paused" : facts.reasons[leg.reason] ?? (leg.heard_fraction < .99 && "some audio lost");
-  const lines = legs.map(leg => h("span.line", verdict(leg), note(leg) && h("span.faint.name", { title: note(leg) }, note(leg))));
+  const lines = legs.map(leg => h("span.line", verdict(leg), note(leg) && h("span.faint", note(leg))));
   return h(`span.stack.${role}`,
     name && h("span.name", h("b", name), number && h("span.faint", ` ${number}`)),
     lines.length ? lines : h("span.faint", call.state === "refused" ? "Not screened" : "Not scored"));

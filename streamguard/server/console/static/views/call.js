@@ -99,7 +99,7 @@ function legCard(call, leg, timeline, sounds) {
     chart(verdicts, call.thresholds, alerts.map(([, alert]) => alert), Math.max(length(call), verdicts.at(-1)?.end_s ?? 0)),
     h("p.faint", `${clock(leg.speech_s)} of speech in ${clock(leg.duration_s)}`, leg.paused_s > 0 && `, paused for ${clock(leg.paused_s)}`),
     alerts.map(([place, alert]) => h("div.moment", { "data-key": `alert-${place}` },
-      h("span.line", badge("alert", "Alert"), h("b", `at ${clock(alert.end_s)}`), h("span.faint", `${when(alert.time)} · ${percent(alert.spoof_probability)}`)),
+      h("span.line", badge("alert", "Alert"), h("b", `at ${clock(alert.end_s)}`), h("span.faint", `${when(alert.time)} · risk ${percent(alert.spoof_probability)}`)),
       sounds.get(place)
         ? h("span.line", h("span.faint", `From ${clock(alert.audio_from_s)}`), h("audio", { controls: "", src: sounds.get(place) }))
         : h("span.faint", alert.audio_from_s === null || sounds.has(place) ? "No audio was kept" : "Recording…"))));
