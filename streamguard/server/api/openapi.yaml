@@ -236,7 +236,7 @@ components:
         spoof_score: *maybe_number
         spoof_probability: *maybe_number
         replay_score: *maybe_number
-        highest_score: {type: [number, "null"], description: Of any of its verdicts}
+        highest_score: {type: [number, "null"], description: Of any verdict that rests on enough speech for an alert}
         latest_label: {description: Of its latest verdict, anyOf: [*label, {type: "null"}]}
         duration_s: {type: number}
         speech_s: {type: number}

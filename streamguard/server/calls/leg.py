@@ -6,6 +6,7 @@ from typing import Literal
 
 from streamguard.audio.samples import Samples
 from streamguard.engine.pool import PooledStream
+from streamguard.engine.smoother import SPEECH_TO_ACCUSE_S
 from streamguard.errors import ProtocolError
 from streamguard.output.events import events
 from streamguard.results import Verdict
@@ -93,7 +94,8 @@ class Leg:
 
     def note(self, verdict: Verdict) -> None:
         self._latest = verdict
-        if (score := verdict.spoof_score) is not None:
+        score = verdict.spoof_score
+        if score is not None and self.stream.summary.speech_s >= SPEECH_TO_ACCUSE_S:
             self._highest = score if self._highest is None else max(self._highest, score)
         self._points.append((round(verdict.end_s, 2), verdict.label, score and round(score, 2)))
         if self.clips:

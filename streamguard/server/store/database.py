@@ -33,8 +33,10 @@ ON_CONNECT = {
         "PRAGMA foreign_keys = ON",
         "PRAGMA secure_delete = ON",
     ),
-    # A worker that froze within a transaction must not keep the others waiting.
     "postgresql": (
+        # One plan cannot suit both a rare state and a common one.
+        "SET plan_cache_mode = force_custom_plan",
+        # A worker that froze within a transaction must not keep the others waiting.
         "SET idle_in_transaction_session_timeout = '10s'",
         "SET statement_timeout = '60s'",
     ),

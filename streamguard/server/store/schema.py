@@ -47,15 +47,17 @@ calls = Table(
     Column("truth", Text),
     Column("review", Text),
     Index("calls_by_source", "source", "key"),
-    Index("calls_by_state", "state", "key"),
-    Index("calls_by_label", "label", "key"),
+    # Each holds the other filters too, so that a search reads only the rows that it returns.
+    Index("calls_by_state", "state", "key", "label", "alerted"),
+    Index("calls_by_label", "label", "key", "state", "alerted"),
 )
 for _name, _rows in (
     ("calls_alerted", calls.c.alerted == true()),
     ("calls_to_review", (calls.c.alerted == true()) & calls.c.truth.is_(None)),
     ("calls_reviewed", calls.c.truth.is_not(None)),
 ):
-    Index(_name, calls.c.key, sqlite_where=_rows, postgresql_where=_rows)
+    _columns = (calls.c[name] for name in ("key", "state", "label", "truth"))
+    Index(_name, *_columns, sqlite_where=_rows, postgresql_where=_rows)
 
 # Digests of what a call can be found by.
 terms = Table(

@@ -1,5 +1,7 @@
 """The first tables."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -14,7 +16,7 @@ def _call(nullable: bool = False) -> sa.Column[str]:
     return sa.Column("call", KEY, sa.ForeignKey("calls.key", ondelete="CASCADE"), nullable=nullable)
 
 
-def _required(**kinds: type[sa.types.TypeEngine]) -> list[sa.Column[object]]:  # type: ignore[type-arg]
+def _required(**kinds: type[sa.types.TypeEngine[Any]]) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, nullable=False) for name, kind in kinds.items()]
 
 
@@ -30,15 +32,17 @@ def upgrade() -> None:
         sa.Column("truth", sa.Text),
         sa.Column("review", sa.Text),
     )
-    for column in ("source", "state", "label"):
-        op.create_index(f"calls_by_{column}", "calls", [column, "key"])
+    op.create_index("calls_by_source", "calls", ["source", "key"])
+    op.create_index("calls_by_state", "calls", ["state", "key", "label", "alerted"])
+    op.create_index("calls_by_label", "calls", ["label", "key", "state", "alerted"])
     alerted, truth = sa.column("alerted") == sa.true(), sa.column("truth")
     for name, rows in (
         ("calls_alerted", alerted),
         ("calls_to_review", alerted & truth.is_(None)),
         ("calls_reviewed", truth.is_not(None)),
     ):
-        op.create_index(name, "calls", ["key"], sqlite_where=rows, postgresql_where=rows)
+        columns = ["key", "state", "label", "truth"]
+        op.create_index(name, "calls", columns, sqlite_where=rows, postgresql_where=rows)
     op.create_table(
         "terms",
         *_required(term=sa.BigInteger),
