@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 INPUT_FAILED, SPOOF_FOUND = 1, 3  # exit statuses
 MODEL_VARIABLE = "STREAMGUARD_MODEL"
+STORE_VARIABLE = "STREAMGUARD_STORE"
 MANIFEST_HELP = "A CSV file, key file or corpus folder; may be repeated."
 PICTURES = (".png", ".svg", ".pdf")
 

@@ -108,5 +108,5 @@ async def _webhooks(
         webhooks.close()
         with suppress(TimeoutError):
             await asyncio.wait_for(task, DRAIN_S)
-        if not database.keeps_history and await database.run(deliveries.waiting):
+        if not database.keeps_history and await database.run(deliveries.waiting) > 0:
             board.report("webhook", "stopped before the webhook had taken every event")

@@ -10,6 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 import aiohttp
 
+from streamguard.output.events import Event
 from streamguard.server.calls import Switchboard
 from streamguard.server.store import deliveries
 from streamguard.server.store.database import StoreError
@@ -36,7 +37,11 @@ class Webhooks:
         self._sending = 0
         self._closing = False
         self._wake = asyncio.Event()
-        board.listeners.append(lambda event: event["type"] == "verdict" or self._wake.set())
+        board.listeners.append(self._notice)
+
+    def _notice(self, event: Event) -> None:
+        if event["type"] != "verdict":
+            self._wake.set()
 
     def close(self) -> None:
         """`run` returns once nothing is due."""

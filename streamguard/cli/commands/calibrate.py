@@ -1,13 +1,16 @@
 """`streamguard calibrate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamguard.cli import options
 from streamguard.cli.options import Compute
 from streamguard.errors import AudioError
+
+if TYPE_CHECKING:
+    from streamguard_training.data.manifest import Clip
 
 
 def calibrate(
@@ -18,6 +21,12 @@ def calibrate(
     genuine: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="A recording or folder of real voices; may be repeated."),
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Use the calls reviewed in `serve`'s store: a URL, or default."
+        ),
     ] = None,
     false_alarms: Annotated[
         float,
@@ -30,18 +39,30 @@ def calibrate(
     compute: options.ComputeOption = Compute.AUTO,
     threads: options.ThreadsOption = None,
 ) -> None:
-    """Fit a model's scores and thresholds to your own audio."""
-    options.refuse_wrong_usage((not manifests and not genuine, "give --manifest or --genuine"))
+    """Fit a model's scores and thresholds to your own audio or reviewed calls."""
+    options.refuse_wrong_usage(
+        (not (manifests or genuine or store), "give --manifest or --genuine, or --store"),
+        (store and (manifests or genuine), "give --store or recordings, not both"),
+    )
     options.check_outputs([out], overwrite)
+    options.limit_threads(threads)
+    if store:
+        from streamguard_training.calibration.reviewed import calibrate_from_reviews
 
+        header = calibrate_from_reviews(model, store, false_alarms / 100, out)
+    else:
+        from streamguard_training.calibration.recalibrate import recalibrate
+
+        clips = _clips(manifests or [], genuine or [])
+        header = recalibrate(model, clips, false_alarms / 100, out, compute.value)
+    print(f"{header.calibration.thresholds()}. {header.error_rates}")
+
+
+def _clips(manifests: list[Path], genuine: list[str]) -> list["Clip"]:
     from streamguard.audio.folders import find_all
-    from streamguard_training.calibration.recalibrate import recalibrate
     from streamguard_training.data.manifest import Clip, read_manifests
 
-    options.limit_threads(threads)
-    sources, problems = find_all(genuine or ())
+    sources, problems = find_all(genuine)
     if problems:
         raise AudioError(next(iter(problems.values())))
-    clips = read_manifests(manifests or ()) + [Clip(Path(name), "genuine") for name in sources]
-    header = recalibrate(model, clips, false_alarms / 100, out, compute.value)
-    print(f"{header.calibration.thresholds()}. {header.error_rates}")
+    return read_manifests(manifests) + [Clip(Path(name), "genuine") for name in sources]

@@ -56,7 +56,7 @@ def serve(
         str | None,
         typer.Option(
             metavar="URL",
-            envvar="STREAMGUARD_STORE",
+            envvar=options.STORE_VARIABLE,
             help="Where calls are remembered: sqlite:///PATH, postgresql://... or none.  "
             "[default: SQLite in your data folder]",
         ),

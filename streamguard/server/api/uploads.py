@@ -5,7 +5,7 @@ import time
 
 from aiohttp import web
 
-from streamguard.audio.recording import open_recording
+from streamguard.audio.recording import open_recordings
 from streamguard.engine.core import Engine
 from streamguard.errors import AudioError, BusyError
 from streamguard.output.events import Event
@@ -44,19 +44,26 @@ class Uploads:
                 return web.json_response(await asyncio.to_thread(self._scan, name, content))
 
     def _scan(self, name: str, content: bytes) -> list[Event]:
-        longest_s = self._board.settings.limits.upload_s
+        """A packet capture holds a recording for each call, which share the limit."""
+        left_s = longest_s = self._board.settings.limits.upload_s
         too_long = AudioError(f"the recording is over {longest_s:g} s; use `streamguard scan`")
-        file = open_recording(name, content)
-        if file.channels > MOST_CHANNELS:
-            raise AudioError(f"it has {file.channels} channels; upload at most {MOST_CHANNELS}")
-        if (file.expected_s or 0) > longest_s:
-            raise too_long
-        scan = Scan(self._detector, name, Selection(end_s=longest_s + 1), file)
-        for verdict in scan:
-            if verdict.end_s > longest_s:
+        events = []
+        for source, file in open_recordings(name, content).items():
+            if file.channels > MOST_CHANNELS:
+                raise AudioError(f"it has {file.channels} channels; upload at most {MOST_CHANNELS}")
+            if (file.expected_s or 0) > left_s:
                 raise too_long
-            if self._board.closing:
-                raise BusyError("the server is shutting down; try another server")
-            if self._board.pool.overloaded:
-                time.sleep(0.05)  # live calls come first
-        return Findings.of(scan, name).events()
+            scan = Scan(self._detector, source, Selection(end_s=left_s + 1), file)
+            for verdict in scan:
+                if verdict.end_s > left_s:
+                    raise too_long
+                self._give_way()
+            left_s -= max((summary.duration_s for summary in scan.summaries), default=0)
+            events += Findings.of(scan, source).events()
+        return events
+
+    def _give_way(self) -> None:
+        if self._board.closing:
+            raise BusyError("the server is shutting down; try another server")
+        if self._board.pool.overloaded:
+            time.sleep(0.05)  # live calls come first

@@ -54,6 +54,8 @@ class Database:
 
     def __init__(self, location: str, create: bool = True) -> None:
         self.keeps_history = location != NONE
+        if not (create or self.keeps_history):
+            raise SettingsError("--store none keeps nothing; give the store that `serve` used")
         url = _parse(location)
         self.name = url.set(query={}).render_as_string() if self.keeps_history else NONE
         self._places = asyncio.Semaphore(AT_ONCE)

@@ -60,9 +60,11 @@ def search(connection: sa.Connection, wanted: Search) -> tuple[list[Record], str
             calls.c.truth.is_not(None) if wanted.reviewed else calls.c.truth.is_(None)
         )
     if wanted.state:
-        query = query.where(_equals(calls.c.state, wanted.state, "ended", get_args(State)))
+        query = query.where(_equals(calls.c.state, wanted.state, wanted.state == "ended"))
     if wanted.label:
-        query = query.where(_equals(calls.c.label, wanted.label, "genuine", get_args(Label)))
+        is_narrowed = bool(wanted.tag) or wanted.state not in (None, "ended")
+        is_broad = wanted.label == "genuine" or is_narrowed
+        query = query.where(_equals(calls.c.label, wanted.label, is_broad))
     if wanted.since:
         query = query.where(order >= _key_at(wanted.since))
     if ends := [end for end in (wanted.cursor, wanted.until and _key_at(wanted.until)) if end]:
@@ -102,7 +104,9 @@ def timeline(connection: sa.Connection, key: str) -> dict[int, list[Record]]:
 
 def clip(connection: sa.Connection, key: str, alert: int) -> bytes | None:
     clips = schema.clips.c
-    return connection.scalar(sa.select(clips.wav).where(clips.call == key, clips.alert == alert))
+    query = sa.select(clips.wav).where(clips.call == key, clips.alert == alert)
+    wav: bytes | None = connection.scalar(query)
+    return wav
 
 
 def review(connection: sa.Connection, key: str, verdict: Record) -> None:
@@ -175,17 +179,16 @@ def _newest(name: str) -> sa.ScalarSelect[str]:
     return query.limit(1).correlate(None).scalar_subquery()
 
 
-def _equals(
-    column: sa.Column[str], value: str, usual: str, every: tuple[str, ...]
-) -> sa.ColumnElement[bool]:
-    """The usual value is asked for by exclusion, so that another filter's index is preferred."""
-    return column.not_in([v for v in every if v != usual]) if value == usual else column == value
+def _equals(column: sa.Column[str], value: str, is_broad: bool) -> sa.ColumnElement[bool]:
+    """A broad filter is kept from its index, so that a narrower one's is used."""
+    every = get_args(State) if column is calls.c.state else get_args(Label)
+    return column.not_in([v for v in every if v != value]) if is_broad else column == value
 
 
 def _key_at(moment: datetime) -> str:
     return first_key(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
-def _record(row: sa.Row[Any]) -> Record:
+def _record(row: Any) -> Record:
     record: Record = json.loads(row.record)
     return record | {"review": row.review and json.loads(row.review)}

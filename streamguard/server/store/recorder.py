@@ -96,7 +96,7 @@ class Recorder:
         """Wait until everything so far is in the database, or else until it proves unwell."""
         if self.problem:
             return False
-        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+        self._waiters.append(waiter := asyncio.Future[bool]())
         self._urgent.set()
         return await waiter
 

@@ -37,7 +37,7 @@ def overall_label(state: State, legs: list[Record]) -> Label | None:
     if state == "refused":
         return None
     labels = {leg["label"] for leg in legs if leg["role"] == "caller" or leg["label"] == "spoof"}
-    label = min(labels, key=WORST_FIRST.index, default="no_speech")
+    label: Label = min(labels, key=WORST_FIRST.index, default="no_speech")
     doubted = state == "interrupted" or any(leg["alerts"] for leg in legs)
     return "uncertain" if label == "genuine" and doubted else label
 

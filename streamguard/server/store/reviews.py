@@ -9,8 +9,8 @@ from streamguard.server.store.records import Record, Truth
 from streamguard.server.store.schema import calls
 
 PAGE = 500
-# A refused call, which has no label, says nothing about the model.
-JUDGED = calls.c.truth.is_not(None) & calls.c.label.is_not(None)
+# A refused call says nothing about the model.
+JUDGED = calls.c.truth.is_not(None) & (calls.c.state != "refused")
 
 
 def rates(connection: sa.Connection) -> list[Record]:

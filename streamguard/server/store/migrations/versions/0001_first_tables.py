@@ -35,7 +35,7 @@ def upgrade() -> None:
     op.create_index("calls_by_source", "calls", ["source", "key"])
     op.create_index("calls_by_state", "calls", ["state", "key", "label", "alerted"])
     op.create_index("calls_by_label", "calls", ["label", "key", "state", "alerted"])
-    alerted, truth = sa.column("alerted") == sa.true(), sa.column("truth")
+    alerted, truth = sa.column("alerted") == sa.true(), sa.column("truth", sa.Text)
     for name, rows in (
         ("calls_alerted", alerted),
         ("calls_to_review", alerted & truth.is_(None)),
