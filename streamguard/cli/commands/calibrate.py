@@ -22,6 +22,12 @@ def calibrate(
         list[str] | None,
         typer.Option(metavar="PATH", help="A recording or folder of real voices; may be repeated."),
     ] = None,
+    channel: Annotated[
+        int | None,
+        typer.Option(
+            min=0, metavar="N", help="The caller's channel, in recordings that have two legs."
+        ),
+    ] = None,
     store: Annotated[
         str | None,
         typer.Option(
@@ -53,16 +59,18 @@ def calibrate(
     else:
         from streamguard_training.calibration.recalibrate import recalibrate
 
-        clips = _clips(manifests or [], genuine or [])
+        clips = _clips(manifests or [], genuine or [], channel)
         header = recalibrate(model, clips, false_alarms / 100, out, compute.value)
     print(f"{header.calibration.thresholds()}. {header.error_rates}")
 
 
-def _clips(manifests: list[Path], genuine: list[str]) -> list["Clip"]:
+def _clips(manifests: list[Path], genuine: list[str], channel: int | None) -> list["Clip"]:
     from streamguard.audio.folders import find_all
     from streamguard_training.data.manifest import Clip, read_manifests
 
     sources, problems = find_all(genuine)
     if problems:
         raise AudioError(next(iter(problems.values())))
-    return read_manifests(manifests) + [Clip(Path(name), "genuine") for name in sources]
+    return read_manifests(manifests, channel=channel) + [
+        Clip(Path(name), "genuine", channel=channel) for name in sources
+    ]

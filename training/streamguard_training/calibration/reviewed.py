@@ -15,7 +15,7 @@ from streamguard.server.store import reviews
 from streamguard.server.store.database import Database
 from streamguard.server.store.records import Truth
 from streamguard_training.calibration.fitting import MISS_SHARE
-from streamguard_training.calibration.recalibrate import THRESHOLDS, _allowed_alarms
+from streamguard_training.calibration.recalibrate import LOWEST_THRESHOLD, _allowed_alarms
 
 STEP = 0.01  # by which a threshold clears the score that sets it
 
@@ -33,17 +33,15 @@ def calibrate_from_reviews(name: str, store: str, false_alarms: float, out: Path
     calls, old = _scores(store, model.version), model.header.calibration
     genuine, spoofs = calls["genuine"], calls["spoof"]
     highest = sorted((call.highest for call in genuine), reverse=True)
-    spoof_at = max(highest[_allowed_alarms(len(genuine), false_alarms)] + STEP, THRESHOLDS[0])
-    # Reviews miss the spoofs that nobody noticed, so they can only make clearing stricter.
-    wholes = sorted(call.whole for call in spoofs)
-    lowest_held = wholes[math.floor(MISS_SHARE * len(wholes))] if wholes else math.inf
-    genuine_at = (
-        min(old.genuine_at, lowest_held - STEP) if len(wholes) >= 1 / MISS_SHARE else old.genuine_at
-    )
-    flagged = {truth: sum(c.highest >= spoof_at for c in own) for truth, own in calls.items()}
+    spoof_at = max(highest[_allowed_alarms(len(genuine), false_alarms)] + STEP, LOWEST_THRESHOLD)
+    genuine_at = old.genuine_at
+    if len(wholes := sorted(call.whole for call in spoofs)) * MISS_SHARE >= 1:
+        # Reviews miss the spoofs that nobody noticed, so they can only make clearing stricter.
+        genuine_at = min(genuine_at, wholes[math.floor(MISS_SHARE * len(wholes))] - STEP)
+    alarms, caught = (sum(call.highest >= spoof_at for call in own) for own in (genuine, spoofs))
     rates = (
-        f"Of the reviewed calls that set its thresholds, {flagged['genuine']:,} of {len(genuine):,} "
-        f"genuine ones and {flagged['spoof']:,} of {len(spoofs):,} spoofs reached the spoof threshold."
+        f"Of the reviewed calls that set its thresholds, {alarms:,} of {len(genuine):,} genuine "
+        f"ones and {caught:,} of {len(spoofs):,} spoofs reached the spoof threshold."
     )
     calibration = old.model_copy(update={"spoof_at": spoof_at, "genuine_at": genuine_at})
     header = Header(network=model.header.network, calibration=calibration, error_rates=rates)
