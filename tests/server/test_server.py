@@ -212,7 +212,7 @@ def test_sigterm_gives_every_call_its_summary_and_a_private_record(tmp_path):
     # A home of its own, so that the default store is a new one.
     home = dict.fromkeys(("HOME", "XDG_DATA_HOME"), str(tmp_path)) | {"STREAMGUARD_STORE": ""}
     listeners = ("--audiosocket", "127.0.0.1:0", "--rtp", "127.0.0.1:0")
-    with worker(*listeners, env=os.environ | home) as (process, found):
+    with worker(*listeners, "--spoof-at", "7.5", env=os.environ | home) as (process, found):
         web, tcp, udp = ((host, int(port)) for host, port in found)
         with (
             connect(f"ws://127.0.0.1:{web[1]}{FLOATS}w", proxy=None) as call,
@@ -229,4 +229,5 @@ def test_sigterm_gives_every_call_its_summary_and_a_private_record(tmp_path):
     (file,) = tmp_path.rglob("calls.db")
     assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
     with closing(sqlite3.connect(file)) as database:
-        assert database.execute("SELECT state FROM calls").fetchall() == [("interrupted",)] * 3
+        query = "SELECT state, json_extract(record, '$.thresholds.spoof_at') FROM calls"
+        assert database.execute(query).fetchall() == [("interrupted", 7.5)] * 3

@@ -39,6 +39,7 @@ def listen(
     as_json: options.JsonOption = False,
     fail_on: options.FailOnOption = None,
     model: options.ModelOption = "default",
+    spoof_at: options.SpoofAtOption = None,
     compute: options.ComputeOption = Compute.AUTO,
     threads: options.ThreadsOption = 1,
 ) -> None:
@@ -50,7 +51,7 @@ def listen(
     stream, failure = None, None
     try:
         chosen = choose_input(input_devices(), device)
-        detector = options.load_detector(model, compute, threads)
+        detector = options.load_detector(model, compute, threads, spoof_at)
         with ExitStack() as stack:
             stopping = stack.enter_context(_stop_signals())
             stack.enter_context(_native_messages_hidden())

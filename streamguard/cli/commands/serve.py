@@ -75,6 +75,7 @@ def serve(
     ] = None,
     as_json: options.JsonOption = False,
     model: options.ModelOption = "default",
+    spoof_at: options.SpoofAtOption = None,
     compute: options.ComputeOption = Compute.AUTO,
     threads: options.ThreadsOption = 2,
 ) -> None:
@@ -95,7 +96,7 @@ def serve(
 
     from streamguard.server.service import running
 
-    detector = options.load_detector(model, compute, 1)  # the pool has the threads
+    detector = options.load_detector(model, compute, 1, spoof_at)  # the pool has the threads
 
     async def until_stopped() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()

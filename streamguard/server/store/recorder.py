@@ -8,14 +8,14 @@ from typing import Protocol
 
 from streamguard.output.events import Event
 from streamguard.server.metrics import Metrics
-from streamguard.server.store.database import Database, StoreError
+from streamguard.server.store.database import Database
 from streamguard.server.store.writing import Batch, Entry, Order, Snapshot, Worker, exchange
 
 BATCH_S = 0.25
 GATHER_S = 0.02  # even urgent changes share a transaction
 REFRESH_S = 2  # of a live call whose labels have not changed
 HEARTBEAT_S = 4
-SLOW_S = 2  # the longest that an alert waits to be stored
+SLOW_S = 2  # after a write has taken this long, alerts stop waiting to be stored
 RETRY_S = 1
 MOST_PASSING = 20_000  # events
 MOST_WAITING = 10_000  # calls; as many again may wait if they alerted
@@ -160,7 +160,7 @@ class Recorder:
             if not writing.done():
                 self._fail(f"the store has not answered for {SLOW_S:g} s", waiters)
             return await writing
-        except StoreError as error:
+        except Exception as error:  # whatever it is, alerts must not be left waiting
             self._fail(str(error), waiters)
             return None
         finally:

@@ -30,7 +30,7 @@ def refuse(server, call_id, **tags):
 
 def test_a_call_is_found_with_all_that_was_said_of_it(desk, detector, synthetic, genuine):
     before = time.time()
-    events = desk.play("first", synthetic, genuine)
+    events = desk.play("first", synthetic, genuine, ani="+1555", agent="4")
     call = desk.get("/calls/first")
     assert before - 0.001 <= datetime.fromisoformat(call["started_at"]).timestamp() <= time.time()
     assert call["started_at"].endswith("Z") and call["ended_at"] >= call["started_at"]
@@ -41,6 +41,8 @@ def test_a_call_is_found_with_all_that_was_said_of_it(desk, detector, synthetic,
         ("agent", "genuine"),
     ]
     (alert,) = (event for event in events if event["type"] == "alert")
+    assert call["tags"] == alert["tags"] == {"ani": "+1555", "agent": "4"}
+    assert desk.sources("tag=ani:1555") == ["first"]
     assert alert | call["alerts"][0] == alert | {"audio_from_s": None}
     assert desk.ask("/calls/first/audio/0")[0] == 404
     for leg, stored in zip(call["legs"], desk.get("/calls/first/timeline")["legs"], strict=True):
@@ -206,8 +208,6 @@ def test_refused_and_cut_off_calls_are_kept_under_their_own_ids(detector, genuin
                 server.call("late", ani="555", token="secret").__enter__()
             send(early, QUIET)
             server.wait("error", "early")
-            (live,) = server.board.calls
-            server.loop.call_soon_threadsafe(live.cut_off, "the sample value nan")
             cut.send(b"\xff" * 4)  # not a number
             server.wait("summary", "cut")
         calls = {name: server.get(f"/calls/{name}") for name in ("early", "late", "cut")}
