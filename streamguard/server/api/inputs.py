@@ -13,7 +13,7 @@ from streamguard.server.api.access import Access
 from streamguard.server.calls import Switchboard
 from streamguard.server.calls.board import ARRIVAL, Arrival
 from streamguard.server.config import Config
-from streamguard.server.inputs.dialogues.dialogue import Dialogue
+from streamguard.server.inputs.dialogues.dialogue import NOT_TAGS, Dialogue
 from streamguard.server.inputs.listeners import DIALOGUES
 from streamguard.server.inputs.sockets import Sockets
 from streamguard.server.store.database import Database, StoreError
@@ -23,7 +23,6 @@ from streamguard.server.store.writing import claim
 # Set by a load balancer that offers a refused request to another worker, the same each time.
 REQUEST_HEADER = "Streamguard-Request"
 RETRIED_S = 2
-NOT_TAGS = ("call_id", "rate", "sample_rate", "channels", "encoding")
 
 
 class CallRoutes:
