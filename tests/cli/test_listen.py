@@ -59,9 +59,16 @@ def play(path):
     subprocess.run([require("paplay"), path], check=True, timeout=60)
 
 
-@pytest.mark.parametrize("path, label", [(GENUINE, "genuine"), (SYNTHETIC, "spoof")])
-def test_speech_at_the_microphone_gets_verdicts_and_a_summary(listen, path, label):
-    listener = listen("--json")
+@pytest.mark.parametrize(
+    "path, words, label",
+    [
+        (GENUINE, [], "genuine"),
+        (SYNTHETIC, [], "spoof"),
+        (SYNTHETIC, ["--spoof-at", "99"], "uncertain"),
+    ],
+)
+def test_speech_at_the_microphone_gets_verdicts_and_a_summary(listen, path, words, label):
+    listener = listen("--json", *words)
     assert parse(listener.stdout.readline())[0]["label"] == "no_speech"
     play(path)
     listener.send_signal(signal.SIGINT)

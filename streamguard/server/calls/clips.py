@@ -29,7 +29,7 @@ class Clips:
         if self._count == MOST_CLIPS:
             return None
         self._count += 1
-        start_s = max(at_s - BEFORE_S, 0)
+        start_s = max(at_s - BEFORE_S, 0.0)
         self._open[alert] = round(start_s * self._rate), round((at_s + AFTER_S) * self._rate)
         self._cut(alert)  # at once, in case this process does not live to hear the rest
         return start_s

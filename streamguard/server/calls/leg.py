@@ -108,7 +108,7 @@ class Leg:
             "role": self.role,
             "paused": self.paused,
             "paused_s": round(self._paused / self.sample_rate, 2),
-            "highest_score": self._highest,
+            "highest_score": self._highest and round(self._highest, 4),
             "latest_label": self._latest and self._latest.label,
         }
 
