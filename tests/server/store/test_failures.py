@@ -104,9 +104,8 @@ def test_only_a_dead_workers_calls_are_interrupted(detector, store, workers, gen
         known = server.get("/calls/c")["legs"][0]
         doomed.stop(signal.SIGKILL)
         with transaction(store) as connection:  # as if the time had passed
-            connection.exec_driver_sql(
-                f"UPDATE workers SET seen = seen - {upkeep.DEAD_S} WHERE id != '{server.board.recorder.worker.id}'"
-            )
+            others = f"id != '{server.board.recorder.worker.id}'"
+            connection.exec_driver_sql(f"UPDATE workers SET seen = seen - 25 WHERE {others}")
         wait_until(lambda: server.sources("state=live") == ["own"])
         (leg,) = (record := server.get("/calls/c"))["legs"]
     assert (record["state"], record["label"], leg["reason"]) == (
