@@ -11,6 +11,7 @@ from streamguard.cli.commands import (
     calibrate,
     evaluate,
     explain,
+    export,
     listen,
     models,
     scan,
@@ -35,6 +36,7 @@ for command in (
     evaluate.evaluate,
     explain.explain,
     calibrate.calibrate,
+    export.export,
     train.train,
     train.data,
 ):

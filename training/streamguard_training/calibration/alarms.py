@@ -1,15 +1,27 @@
 """The spoof threshold at which the smoother accuses few enough genuine recordings."""
 
+import math
 from collections.abc import Sequence
 
 from streamguard.engine.smoother import Smoother
 from streamguard.engine.windows import WindowScore
+from streamguard.errors import TrainingError
 from streamguard.models.calibration import Calibration
 from streamguard.results import Label
 
 HIGHEST_THRESHOLD = 100.0
 
 Recording = Sequence[Sequence[WindowScore]]  # for each channel
+
+
+def allowed_alarms(recordings: int, share: float) -> int:
+    """One fewer than their share, since the next recording is as likely as any to be the worst."""
+    if (allowed := math.floor(share * (recordings + 1) + 1e-9) - 1) < 0:
+        raise TrainingError(
+            f"a false-alarm rate of {100 * share:g} % takes {math.ceil(1 / share - 1e-9) - 1} "
+            f"genuine recordings with speech, not {recordings}; add more, or allow a higher rate"
+        )
+    return allowed
 
 
 def lowest_threshold(

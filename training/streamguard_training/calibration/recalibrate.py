@@ -1,6 +1,5 @@
 """`streamguard calibrate`: a model's scores and thresholds, fitted to a user's own audio."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +13,12 @@ from streamguard.models.compute import choose_device
 from streamguard.models.store import Header, Model, read_model, write_model
 from streamguard.recordings.scan import Scan, scan_together
 from streamguard_training.augment.chain import Augmentation, Augmenter
-from streamguard_training.calibration.alarms import Recording, accused, lowest_threshold
+from streamguard_training.calibration.alarms import (
+    Recording,
+    accused,
+    allowed_alarms,
+    lowest_threshold,
+)
 from streamguard_training.calibration.calls import Calls
 from streamguard_training.calibration.fitting import calibrated_header
 from streamguard_training.console import console
@@ -32,7 +36,7 @@ def recalibrate(
 ) -> Header:
     """`false_alarms` is the share of genuine recordings that may raise an alert."""
     genuine = [clip for clip in clips if clip.label == "genuine"]
-    _allowed_alarms(len(genuine), false_alarms)
+    allowed_alarms(len(genuine), false_alarms)
     model = read_model(name)
     header = model.header
     if spoofs := [clip for clip in clips if clip.label == "spoof"]:
@@ -46,7 +50,7 @@ def recalibrate(
     detector = Engine(model, compute)
     heard = [_listen(detector, clip) for clip in track(genuine, "Scoring", console=console)]
     spoken = [r for r in heard if any(each.logit is not None for own in r for each in own)]
-    allowed = _allowed_alarms(len(spoken), false_alarms)
+    allowed = allowed_alarms(len(spoken), false_alarms)
     calibration = lowest_threshold(header.calibration, spoken, allowed, LOWEST_THRESHOLD)
     rates = (
         f"Of the {len(spoken):,} genuine recordings that set its spoof threshold, "
@@ -55,16 +59,6 @@ def recalibrate(
     header = Header(network=header.network, calibration=calibration, error_rates=rates)
     write_model(out, Model(header, model.network))
     return header
-
-
-def _allowed_alarms(recordings: int, share: float) -> int:
-    """One fewer than their share, since the next recording is as likely as any to be the worst."""
-    if (allowed := math.floor(share * (recordings + 1) + 1e-9) - 1) < 0:
-        raise TrainingError(
-            f"a false-alarm rate of {100 * share:g} % takes {math.ceil(1 / share - 1e-9) - 1} "
-            f"genuine recordings with speech, not {recordings}; add more, or allow a higher rate"
-        )
-    return allowed
 
 
 def _refit(model: Model, clips: list[Clip], compute: str) -> Header:

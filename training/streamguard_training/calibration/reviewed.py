@@ -15,7 +15,7 @@ from streamguard.server.store import reviews
 from streamguard.server.store.database import Database
 from streamguard.server.store.records import Truth
 from streamguard_training.calibration.fitting import MISS_SHARE
-from streamguard_training.calibration.recalibrate import LOWEST_THRESHOLD, _allowed_alarms
+from streamguard_training.calibration.recalibrate import LOWEST_THRESHOLD, allowed_alarms
 
 STEP = 0.01  # by which a threshold clears the score that sets it
 
@@ -33,7 +33,7 @@ def calibrate_from_reviews(name: str, store: str, false_alarms: float, out: Path
     calls, old = _scores(store, model.version), model.header.calibration
     genuine, spoofs = calls["genuine"], calls["spoof"]
     highest = sorted((call.highest for call in genuine), reverse=True)
-    spoof_at = max(highest[_allowed_alarms(len(genuine), false_alarms)] + STEP, LOWEST_THRESHOLD)
+    spoof_at = max(highest[allowed_alarms(len(genuine), false_alarms)] + STEP, LOWEST_THRESHOLD)
     genuine_at = old.genuine_at
     if len(wholes := sorted(call.whole for call in spoofs)) * MISS_SHARE >= 1:
         # Reviews miss the spoofs that nobody noticed, so they can only make clearing stricter.
