@@ -1,6 +1,8 @@
-"""Real-time calls against `streamguard serve`, a quarter each by four protocols (Linux only).
+"""Real-time calls against `streamguard serve`, by four protocols or those named (Linux only).
 
-python benchmarks/live_calls.py [CALLS] [SECONDS]
+python benchmarks/live_calls.py [CALLS] [SECONDS] [PLATFORM...]
+
+With `siprec`, each call has two legs that both speak all the time.
 """
 
 import asyncio
@@ -10,6 +12,7 @@ import sys
 import time
 import uuid
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from common import COMMAND, EXAMPLES
 
 sys.path.append(str(EXAMPLES))
 import play_call
+import play_siprec
 
 # How many messages come before the first audio; the client paces them like audio.
 PLATFORMS = {"stream": 1, "twilio": 2, "audiosocket": 1, "rtp": 0}
@@ -32,10 +36,11 @@ def usage(pid: int) -> tuple[float, float]:
 async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=print) -> float:
     """Returns the cores that the server took."""
     launched = time.monotonic()
-    listeners = [f"--{name}=127.0.0.1:0" for name in ("websocket", "audiosocket", "rtp")]
+    listeners = [f"--{name}=127.0.0.1:0" for name in ("websocket", "audiosocket", "rtp", "sip")]
+    legs = calls + sum(platforms[n % len(platforms)] == "siprec" for n in range(calls))
     pipes = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)
     server = await asyncio.create_subprocess_exec(
-        *COMMAND, "serve", "--json", *listeners, *words, **pipes
+        *COMMAND, "serve", "--json", "--store=none", *listeners, *words, **pipes
     )
     addresses = dict(
         re.findall(r"(\w+) \w+://([\d.:]+)", (await server.stderr.readline()).decode())
@@ -50,12 +55,14 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
     async def call(number: int) -> None:
         await asyncio.sleep(min(5, seconds / 8) * number / calls + 0.003 * (number % 7))
         platform, call_id = platforms[number % len(platforms)], str(uuid.uuid4())
-        began[call_id[:8]] = time.monotonic() + (PLATFORMS[platform] - 1) * PACKET_S
+        began[call_id[:8]] = time.monotonic() + (PLATFORMS.get(platform, 0) - 1) * PACKET_S
+        if platform == "siprec":
+            return await play_siprec.play(addresses["sip"], [audio["rtp"]] * 2, call_id)
         address = addresses.get(platform, addresses["websocket"])
         await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
 
     async def listen() -> None:
-        while len(summaries) < calls and (line := await server.stdout.readline()):
+        while len(summaries) < legs and (line := await server.stdout.readline()):
             event = json.loads(line)
             is_rtp = "/" in event["source"]
             elapsed_s = time.monotonic() - began.get(event["source"].split("/")[-1][:8], 0)
@@ -82,7 +89,7 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
         server.terminate()
         await server.wait()
     heard_s = sum(summary["duration_s"] * summary["heard_fraction"] for summary in summaries)
-    log(f"{len(summaries)} summaries, {calls * seconds - heard_s:.2f} s dropped, errors: {errors}")
+    log(f"{len(summaries)} summaries, {legs * seconds - heard_s:.2f} s lost, errors: {errors}")
     median, tail, worst = 1000 * np.percentile(delays, (50, 99, 100))
     log(f"{len(delays)} verdicts, in ms: median {median:.0f}, p99 {tail:.0f}, worst {worst:.0f}")
     log(f"slowest summary after a hang-up: {1000 * max(endings, default=0):.0f} ms")
@@ -91,4 +98,7 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
 
 
 if __name__ == "__main__":
-    asyncio.run(run(*map(int, sys.argv[1:])))
+    sizes, named = map(int, sys.argv[1:3]), tuple(sys.argv[3:] or PLATFORMS)
+    with TemporaryDirectory() as folder:
+        store = ("--store", f"sqlite:///{folder}/calls.db")
+        asyncio.run(run(*sizes, platforms=named, words=store))
