@@ -111,14 +111,35 @@ def split_exponent(typing: Any, value: Any) -> Any:
     return types.UniTuple(_lanes, 2)(_lanes), emit
 
 
+def _call(builder: Any, name: str, args: Any) -> Any:
+    kind, name = ir.FunctionType(_FLOATS, [_FLOATS] * len(args)), f"llvm.{name}.v{LANES}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+@intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "fmuladd", args)
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def larger(typing: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return _lanes(_lanes, _lanes), emit
+
+
 @intrinsic
 def root(typing: Any, value: Any) -> Any:
     """The square root."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS])
-        name = f"llvm.sqrt.v{LANES}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+        return _call(builder, "sqrt", args)
 
     return _lanes(_lanes), emit
 

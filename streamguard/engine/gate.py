@@ -1,4 +1,4 @@
-"""The speech gate: Silero VAD's weights, run on whole blocks of many streams at once."""
+"""The speech gate: Silero VAD's weights, run on a whole block at a time."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,27 +7,21 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from safetensors.torch import load
-from torch import Tensor
-from torch.nn import functional
+from safetensors.numpy import load
 
 from streamguard.audio.timing import BLOCK_SAMPLES
 from streamguard.errors import ModelError
 from streamguard.features.blocks import Block
-from streamguard_kernels.inference.lstm import run_lstm
+from streamguard_kernels.inference.silero import CHUNK_SAMPLES, CHUNKS, MEMORY_WIDTH, Silero
 from streamguard_kernels.inference.tilt import tilt
 
 WEIGHTS = "silero_vad/data/silero_vad_16k.safetensors"
 # The thresholds below, and every model's calibration, hold for these weights only.
 WEIGHTS_SHA256 = "64cf7fecff23d5f1c4053940a94290b21959efae78b32b6e535f69758591797d"
 
-CHUNKS = 16  # Silero steps by 512 samples; stepping by 500 fits a block exactly
-CHUNK_STEP = BLOCK_SAMPLES // CHUNKS
-CHUNK_SAMPLES = 576
+CHUNK_STEP = BLOCK_SAMPLES // CHUNKS  # Silero steps by 512 samples, but 500 fits a block exactly
 CONTEXT = CHUNK_SAMPLES - CHUNK_STEP
-MEMORY_WIDTH = 128
 
 # (probability, chunks of a block that must reach it). One word opens the gate, most barks and
 # notes do not, and the weak ends of words do not close it.
@@ -69,7 +63,7 @@ class GateState:
         return samples
 
 
-def _read_weights() -> dict[str, Tensor]:
+def _read_weights() -> dict[str, NDArray[np.float32]]:
     # Found by path, because importing silero_vad sets torch to one thread for everyone.
     package = distribution("silero-vad")
     path = Path(str(package.locate_file(WEIGHTS)))
@@ -86,43 +80,14 @@ class SpeechGate:
     """Shared by all streams. It always runs on the CPU, where it costs less than a transfer."""
 
     def __init__(self) -> None:
-        self._weights = _read_weights()
-        cell = {name.removeprefix("lstm_cell."): value for name, value in self._weights.items()}
-        self._lstm_input = cell["weight_ih"], cell["bias_ih"] + cell["bias_hh"]
-        self._lstm_recurrent = cell["weight_hh"].T.contiguous().numpy()
+        self._silero = Silero(_read_weights(), CHUNK_STEP)
 
     def find_speech(self, streams: Sequence[tuple[GateState, list[Block]]]) -> list[list[bool]]:
         """For each stream, whether each of its next blocks holds speech."""
         rows = iter(self.probabilities(streams))
         return [[state.admits(next(rows)) for _ in blocks] for state, blocks in streams]
 
-    @torch.inference_mode()
     def probabilities(self, streams: Sequence[tuple[GateState, list[Block]]]) -> np.ndarray:
         """(blocks, CHUNKS) probabilities of speech, one stream's blocks after another's."""
-        audio = np.array([state.levelled(block) for state, blocks in streams for block in blocks])
-        if not audio.size:
-            return audio
-        chunks = torch.from_numpy(audio).unfold(1, CHUNK_SAMPLES, CHUNK_STEP).flatten(0, 1)
-        inputs = functional.linear(self._encode(chunks)[:, 0], *self._lstm_input).numpy()
-        hidden, start = np.empty((len(inputs), MEMORY_WIDTH), np.float32), 0
-        # Not torch's LSTM, which keeps memory for every batch size that it has seen.
-        for state, blocks in streams:
-            if blocks:
-                steps = slice(start, start := start + CHUNKS * len(blocks))
-                run_lstm(inputs[steps], self._lstm_recurrent, state.memory, hidden[steps])
-        logits = functional.linear(torch.from_numpy(hidden).relu(), *self._layer("final_conv"))
-        return logits.sigmoid().view(-1, CHUNKS).numpy()
-
-    def _encode(self, chunks: Tensor) -> Tensor:
-        frames = functional.pad(chunks, (0, 64), "reflect").unfold(1, 256, 128)
-        spectrum = functional.linear(frames.contiguous(), self._weights["stft_conv.weight"][:, 0])
-        real, imaginary = spectrum.square().chunk(2, dim=-1)
-        values = (real + imaginary).sqrt()
-        # Convolutions over four frames or fewer are quicker as plain matrix products.
-        for name, stride in (("conv1", 1), ("conv2", 2), ("conv3", 2), ("conv4", 1)):
-            taps = functional.pad(values, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)
-            values = functional.linear(taps.contiguous(), *self._layer(name)).relu()
-        return values
-
-    def _layer(self, name: str) -> tuple[Tensor, Tensor]:
-        return self._weights[f"{name}.weight"].flatten(1), self._weights[f"{name}.bias"]
+        steps = ((state, block) for state, blocks in streams for block in blocks)
+        return np.array([self._silero.run(s.levelled(block), s.memory) for s, block in steps])
