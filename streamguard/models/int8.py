@@ -3,7 +3,7 @@
 Every row has its own scale, so a stream's result does not depend on what shares its batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.models.network import Network
-from streamguard.models.parts.layers import Convolution, neighbours
+from streamguard.models.parts.layers import Convolution
 from streamguard_kernels.inference.quantise import quantise_rows, restore_rows
 
 SMALLEST_MATRIX = 30_000  # under this many weights, the conversions cost more than is saved
@@ -31,15 +31,24 @@ def round_weights(network: Network) -> None:
     network.eight_bit = True
 
 
+@torch.no_grad()
 def quantise(network: Network) -> None:
     """Replace the layers whose weights have been rounded."""
     for parent, name, layer in list(_large_layers(network, set(network.frame_layers()))):
         if isinstance(layer, nn.TransformerEncoderLayer):
             setattr(parent, name, Int8Layer(layer))
         elif isinstance(layer, Convolution):
-            setattr(parent, name, Int8Convolution(layer))
+            weight = layer.weight.transpose(1, 2)
+            setattr(parent, name, Int8Linear(weight, layer.bias, (-1, 0, 1), layer.stride[0]))
         elif isinstance(layer, nn.Linear):
             setattr(parent, name, Int8Linear(layer.weight, layer.bias))
+    for chain in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        before = None
+        for place, layer in enumerate(list(chain)):
+            if isinstance(before, Int8Linear) and before.absorb(layer):
+                chain[place] = nn.Identity()
+            else:
+                before = layer
 
 
 def large_matrices(network: Network) -> list[Tensor]:
@@ -67,45 +76,45 @@ def levels_of(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Int8Linear(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    """With several `taps`, it is a convolution of (blocks, frames, width)."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, taps: Sequence[int] = (0,), stride: int = 1
+    ) -> None:
         super().__init__()
-        levels, steps = levels_of(weight)
-        packed = torch.ops.onednn.qlinear_prepack(levels.round_().to(torch.int8), None)
-        zeros = torch.zeros(len(weight), dtype=torch.long)
-        self._arguments: tuple[object, ...] = (
-            1.0,
-            0,
-            packed,
-            steps,
-            zeros,
-            None,
-            1.0,
-            0,
-            torch.float32,
-            "none",
-            [],
-            "",
-        )
-        self._sums = (levels.sum(dim=1) * steps).numpy()
+        levels, self._steps = levels_of(weight)
+        self._packed = torch.ops.onednn.qlinear_prepack(levels.round_().to(torch.int8), None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        self._sums = (levels.sum(dim=1) * self._steps).numpy()
         self._bias = np.zeros(len(weight), np.float32) if bias is None else bias.detach().numpy()
+        self._taps, self._stride = np.array(taps, np.int64), stride
+        self._least = np.float32(-np.inf)
+
+    def absorb(self, layer: nn.Module) -> bool:
+        """Do the work of the layer that follows, if that costs nothing."""
+        if isinstance(layer, nn.ReLU):
+            self._least = np.float32(0)
+            return True
+        if not isinstance(layer, nn.BatchNorm1d) or self._least == 0:
+            return False
+        assert layer.running_mean is not None and layer.running_var is not None
+        scale = (layer.running_var + layer.eps).rsqrt() * (layer.weight if layer.affine else 1)
+        self._steps, self._sums = self._steps * scale, self._sums * scale.numpy()
+        self._bias = layer(torch.from_numpy(self._bias)[None])[0].numpy()
+        return True
 
     def forward(self, values: Tensor) -> Tensor:
-        rows = values.contiguous().numpy().reshape(-1, values.shape[-1])
-        levels, lines = np.empty(rows.shape, np.uint8), np.empty((len(rows), 2), np.float32)
-        quantise_rows(rows, levels, lines)
+        *outer, count, width = values.shape
+        frames = values.contiguous().numpy().reshape(-1, count, width)
+        rows = len(frames) * -(-count // self._stride)
+        levels = np.empty((rows, self._taps.size * width), np.uint8)
+        lines = np.empty((rows, 2), np.float32)
+        quantise_rows(frames, self._taps, self._stride, levels, lines)
+        given = (torch.from_numpy(levels), 1.0, 0, self._packed, self._steps, self._zeros, None)
         multiply = torch.ops.onednn.qlinear_pointwise.default
-        products: Tensor = multiply(torch.from_numpy(levels), *self._arguments)
-        restore_rows(products.numpy(), lines, self._sums, self._bias)
-        return products.view(*values.shape[:-1], -1)
-
-
-class Int8Convolution(Int8Linear):
-    def __init__(self, layer: Convolution) -> None:
-        super().__init__(layer.weight, layer.bias)
-        self._stride = layer.stride[0]
-
-    def forward(self, values: Tensor) -> Tensor:
-        return super().forward(neighbours(values, self._stride))
+        products: Tensor = multiply(*given, 1.0, 0, torch.float32, "none", [], "")
+        restore_rows(products.numpy(), lines, self._sums, self._bias, self._least)
+        return products.view(*outer, -1, products.shape[1])
 
 
 class Int8Layer(nn.Module):
