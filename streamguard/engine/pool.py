@@ -1,6 +1,7 @@
 """Many live streams under asyncio, scored in batches off the loop."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -18,10 +19,11 @@ from streamguard.errors import StreamguardError
 from streamguard.results import Summary, Verdict
 
 ROUND_S = 0.08  # between batches, when the worker keeps up
-CATCH_UP_S = 8  # of audio per round, shared by the streams that are behind
+CATCH_UP_S = 8  # of audio per round, shared by the streams on top of a block each
 BACKLOG_S = 120
 BACKLOG_RATE = 48_000  # at higher rates the backlog is shorter, not larger
-OVERLOADED_ROUND_S = 0.4
+MOST_LOAD = 0.85  # the share of the time that live audio may keep the worker busy
+LOAD_MEMORY_S = 2
 SMALLEST_SHARE = 16  # streams worth a thread
 DROPPED = "scoring fell too far behind"
 
@@ -29,8 +31,8 @@ DROPPED = "scoring fell too far behind"
 @dataclass(slots=True)
 class _Waiting:
     arrived: float
-    samples: Samples
-    loss_cause: str | None
+    end: int  # on the stream's clock
+    part: Part
     is_gap: bool  # its zeros take no memory
 
 
@@ -46,27 +48,49 @@ class _Lane:
         self.cut_short: str | None = None
         self.summary = state.summary
         self.delay_s = 0.0
+        self._received = 0
+        self._block_samples = BLOCK_S * state.sample_rate
+        self._block_end = self._block_samples  # of the first block without a verdict
+
+    @property
+    def is_due(self) -> bool:
+        """Audio waits here until it can give a verdict, which saves a step for every packet."""
+        return self.closed or (self._received >= self._block_end and bool(self.inbox))
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether more than one block is waiting."""
+        return self.is_due and self._received >= self._block_end + self._block_samples
+
+    def due_since(self) -> float:
+        completing = (entry.arrived for entry in self.inbox if entry.end >= self._block_end)
+        return next(completing, time.monotonic())
 
     def add(self, samples: Samples, loss_cause: str | None, is_gap: bool) -> None:
         if self.closed:
             raise StreamguardError("this stream is closed; open another with pool.stream()")
         if samples.size and not self.state.finished:  # its reader is told of a failure
-            self.inbox.append(_Waiting(time.monotonic(), samples, loss_cause, is_gap))
+            self._received += samples.size
+            part = Part(samples, loss_cause)
+            self.inbox.append(_Waiting(time.monotonic(), self._received, part, is_gap))
             self.backlog += 0 if is_gap else samples.size
 
     def take(self, seconds: float) -> list[Part]:
         parts, room = [], round(seconds * self.state.sample_rate)
         while self.inbox and room:
             first = self.inbox[0]
-            taken, first.samples = first.samples[:room], first.samples[room:]
-            parts.append(Part(taken, first.loss_cause))
-            room -= taken.size
-            self.backlog -= 0 if first.is_gap else taken.size
-            if not first.samples.size:
+            if (part := first.part).samples.size > room:
+                first.part = Part(part.samples[room:], part.loss_cause)
+                part = Part(part.samples[:room], part.loss_cause)
+            else:
                 self.inbox.popleft()
+            parts.append(part)
+            room -= part.samples.size
+            self.backlog -= 0 if first.is_gap else part.samples.size
         return parts
 
     def deliver(self, outcome: Outcome, arrived: float) -> None:
+        self._block_end += len(outcome.verdicts) * self._block_samples
         if outcome.verdicts or self.state.finished:
             self.summary = self.state.summary
             self.delay_s = time.monotonic() - arrived
@@ -140,7 +164,7 @@ class Pool:
         self._threads = threads
         self._engine = detector
         self._lanes: list[_Lane] = []
-        self._round_s = 0.0
+        self._load = 0.0
         self._running = False
 
     async def __aenter__(self) -> Self:
@@ -165,39 +189,38 @@ class Pool:
     @property
     def overloaded(self) -> bool:
         """Whether another stream would make the verdicts of the others late."""
-        return self._round_s > OVERLOADED_ROUND_S
+        return self._load > MOST_LOAD
 
     async def _run(self) -> None:
         with ThreadPoolExecutor(self._threads, "streamguard") as worker:
             while self._running or self._lanes:
                 began = time.monotonic()
-                behind = await self._round(worker)
+                audio_s = await self._round(worker)
                 taken_s = time.monotonic() - began
-                self._round_s += 0.1 * (taken_s - self._round_s)
-                await asyncio.sleep(0 if behind else max(ROUND_S - taken_s, 0))
+                behind = any(lane.is_behind for lane in self._lanes)
+                rest_s = 0 if behind else max(ROUND_S - taken_s, 0)
+                self._note_load(taken_s, taken_s + rest_s, audio_s)
+                await asyncio.sleep(rest_s)
 
-    async def _round(self, worker: ThreadPoolExecutor) -> bool:
-        """Score a fair share of each stream's audio, and say whether any was left over."""
-        due = {
-            lane: lane.inbox[0].arrived if lane.inbox else time.monotonic()
-            for lane in self._lanes
-            if lane.inbox or lane.closed
-        }
-        if not due:
-            return False
-        parts = {lane: lane.take(BLOCK_S) for lane in due}
-        for lane in (behind := [lane for lane in due if lane.inbox]):
-            parts[lane] += lane.take(CATCH_UP_S / len(behind))
-        left_over = any(lane.inbox for lane in behind)
-        feeds = [
-            Feed(lane.state, parts[lane], lane.closed and not lane.inbox, lane.cut_short)
-            for lane in due
-        ]
+    def _note_load(self, busy_s: float, period_s: float, audio_s: float) -> None:
+        """Audio that is sent faster than it is spoken can wait, and so does not count."""
+        live_s = len(self._lanes) * period_s
+        load = busy_s / period_s * live_s / max(live_s, audio_s) if live_s else 0
+        self._load += (load - self._load) * (1 - math.exp(-period_s / LOAD_MEMORY_S))
+
+    async def _round(self, worker: ThreadPoolExecutor) -> float:
+        """Score a fair share of each due stream's audio, and say how many seconds that was."""
+        due = {lane: lane.due_since() for lane in self._lanes if lane.is_due}
+        feeds, audio_s = [], 0.0
+        for lane in due:
+            parts = lane.take(BLOCK_S + CATCH_UP_S / len(due))
+            feeds.append(Feed(lane.state, parts, lane.closed and not lane.inbox, lane.cut_short))
         outcomes = await self._step_in_shares(worker, feeds)
         for (lane, arrived), outcome in zip(due.items(), outcomes, strict=True):
             lane.deliver(outcome, arrived)
+            audio_s += len(outcome.verdicts) * BLOCK_S
         self._lanes = [lane for lane in self._lanes if not lane.state.finished]
-        return left_over
+        return audio_s
 
     async def _step_in_shares(self, worker: ThreadPoolExecutor, feeds: list[Feed]) -> list[Outcome]:
         size = max(-(-len(feeds) // self._threads), SMALLEST_SHARE)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -95,12 +96,11 @@ def step(feeds: Sequence[Feed]) -> list[Outcome]:
 
 def _cut(work: _Work) -> None:
     feed, state = work.feed, work.feed.state
-    for cause, parts in groupby(feed.parts, lambda part: part.loss_cause):
-        state.losses.add(sum(part.samples.size for part in parts), cause)
-    samples = np.concatenate(
-        [np.empty(0, np.float32), *(as_float32(p.samples) for p in feed.parts)]
-    )
-    for block in state.cutter.push(samples, feed.last):
+    runs = [np.empty(0, np.float32)]
+    for (cause, _), parts in groupby(feed.parts, attrgetter("loss_cause", "samples.dtype")):
+        runs.append(as_float32(np.concatenate([part.samples for part in parts])))
+        state.losses.add(runs[-1].size, cause)
+    for block in state.cutter.push(np.concatenate(runs), feed.last):
         broken, unheard = state.losses.check_block(len(state.timeline.logits) + len(work.blocks))
         work.blocks.append(replace(block, after_break=True) if broken else block)
         work.unheard.append(unheard)

@@ -97,7 +97,7 @@ def test_limits_refuse_with_a_reason(detector, genuine, monkeypatch):
         assert fetch(f"{server.url}/scan", b"x", {"Content-Length": "99001"})[0] == 413
         status, text = fetch(f"{server.url}/scan", GENUINE.read_bytes())
         assert status == 422 and "over 3 s" in text
-        monkeypatch.setattr(pool, "OVERLOADED_ROUND_S", -1)
+        monkeypatch.setattr(pool, "MOST_LOAD", -1)
         assert fetch(f"{server.url}/healthz") == (503, "overloaded\n")
 
 
