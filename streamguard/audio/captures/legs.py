@@ -2,6 +2,7 @@
 
 import struct
 import tempfile
+import threading
 import weakref
 from array import array
 from collections.abc import Generator, Iterator
@@ -23,6 +24,7 @@ RECORD = struct.Struct("d?H")
 PIECE_S = 8
 LONGEST_S = 24 * 3600  # beyond it, the capture's clock is broken
 CUT_SHORT = "the capture kept only the start of each packet"
+ENDS_EARLY = "the capture is cut short"
 ABSENT = "the capture holds no RTP for this leg"
 
 
@@ -33,6 +35,7 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._size = 0
+        self._reading = threading.Lock()  # scans in several threads may share it
 
     def write(self, datagram: Datagram) -> int:
         data, start = datagram.data[:0xFFFF], self._size
@@ -42,9 +45,10 @@ class Spool:
         return start
 
     def read(self, start: int) -> tuple[float, bool, bytes]:
-        self._file.seek(start)
-        time_s, is_whole, size = RECORD.unpack(self._file.read(RECORD.size))
-        return time_s, is_whole, self._file.read(size)
+        with self._reading:
+            self._file.seek(start)
+            time_s, is_whole, size = RECORD.unpack(self._file.read(RECORD.size))
+            return time_s, is_whole, self._file.read(size)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +67,7 @@ class Packets:
     terms: dict[int, Terms] = field(default_factory=dict)  # by the first packet that they hold for
     first_s: float = 0
     last_s: float = 0
+    is_cut_short: bool = False
 
     def add(self, datagram: Datagram) -> None:
         self.first_s = self.first_s if self.starts else datagram.time_s
@@ -126,6 +131,8 @@ class CapturedLeg:
                 for start in range(0, samples.shape[1], size):
                     yield Piece(np.array(samples[None, self._row, start : start + size]), cause)
             collector.ready.clear()
+        if self._packets.is_cut_short:
+            yield Piece(np.empty((1, 0), np.float32), ENDS_EARLY, cut_short=True)
 
     def _play(self, collector: _Collector) -> Iterator[None]:
         """Pauses after each packet."""

@@ -8,7 +8,7 @@ import pytest
 
 import streamguard
 from capturing import CALLEE, CALLER, exchange, flow, pcap, tcp, two_way_call, udp
-from helpers import SYNTHETIC, require
+from helpers import SYNTHETIC, command, parse, require, run_stream
 from streamguard.audio.captures.calls import read_capture
 from streamguard.audio.captures.legs import ABSENT, CUT_SHORT
 from streamguard.audio.captures.unsignalled import ENCRYPTED
@@ -176,9 +176,22 @@ def test_what_cannot_be_heard_is_lost_with_its_cause(tmp_path):
     assert losses((tmp_path / "b").read_bytes()) == {CUT_SHORT: 5}
 
 
-def test_a_capture_that_is_cut_short_is_read_so_far():
-    caller, _ = calls_in(pcap(two_way_call())[:-100])["call-1"]
-    assert "cut short" in caller.damage and np.array_equal(samples_of(caller), VOICES[0][:-160])
+def test_a_capture_that_is_cut_short_clears_only_the_calls_that_had_ended(detector, tmp_path):
+    (path := tmp_path / "a.pcap").write_bytes(pcap(two_way_call("a") + two_way_call("b", 60))[:-99])
+    for name, label in (("a", "genuine"), ("b", "uncertain")):
+        list(scan := detector.scan(f"{path}#{name}"))
+        assert [summary.label for summary in scan.summaries] == [label, "spoof"]
+        assert "cut short" in scan.damage
+
+
+def test_the_command_scores_each_leg_of_each_call(detector, tmp_path):
+    (tmp_path / "a.pcap").write_bytes(pcap(two_way_call("a@host") + two_way_call("../b", 10)))
+    words = ["scan", "a.pcap", "--json", "--channel", "1", "--jobs", "2"]
+    summaries = parse(command(*words, cwd=tmp_path).stdout, "summary")
+    expected = run_stream(detector, VOICES[1:], 8000)[1].spoof_score
+    assert {s["source"]: (s["channel"], s["spoof_score"]) for s in summaries} == dict.fromkeys(
+        ("a.pcap#a@host", "a.pcap#..,b"), (1, pytest.approx(expected, abs=0.01))
+    )
 
 
 @pytest.mark.parametrize(
