@@ -19,9 +19,10 @@ JITTER_S = 0.005
 CLOCK_SLIP_S = 0.1  # between consecutive packets; beyond it the sender left out a silence
 LEAP_S = 30  # how far, in all, gaps may run ahead of the packets' arrival
 ARRIVAL_JITTER_S = 0.5
-DISCARDED_S = 1  # less than this is the overlap of two streams at a transfer
+DISCARDED_S = 1  # less than this is a stray, or the overlap of two streams at a transfer
 
 NETWORK_LOSS = "packets were lost on the way"
+MISNUMBERED = "the packets' sequence numbers are in no order"
 TWO_STREAMS = "two RTP streams came at once on one port, and only one was scored"
 
 
@@ -53,7 +54,7 @@ class Playout:
         self._packet_s = USUAL_PACKET_S
         self._missed = 0
         self._in_silence = False
-        self._batch_s = self._discarded_s = 0.0
+        self._batch_s = self._discarded_s = self._last_discard_s = 0.0
         self._leap_s = float(LEAP_S)
 
     def play(self, packet: Packet, missed: int) -> None:
@@ -75,11 +76,14 @@ class Playout:
             self.deliver()
 
     def discard(self, packet: Packet) -> None:
-        if self._latest and packet.ssrc != self._latest.ssrc:
-            self._discarded_s += self._packet_s
-            if self._discarded_s >= DISCARDED_S:
-                self.gap(self._discarded_s, TWO_STREAMS)
-                self._discarded_s = 0.0
+        if packet.arrival_s - self._last_discard_s > DISCARDED_S:
+            self._discarded_s = 0.0
+        self._last_discard_s = packet.arrival_s
+        self._discarded_s += self._packet_s
+        if self._discarded_s >= DISCARDED_S:
+            is_other = self._latest and packet.ssrc != self._latest.ssrc
+            self.gap(self._discarded_s, TWO_STREAMS if is_other else MISNUMBERED)
+            self._discarded_s = 0.0
 
     def expect(self, formats: Formats) -> None:
         self._formats, self._type = formats, -1

@@ -11,7 +11,7 @@ import streamguard
 from streamguard.audio.codecs.table import CODECS
 from streamguard.audio.rtp.formats import UNNEGOTIATED
 from streamguard.audio.rtp.packets import difference, parse_rtcp
-from streamguard.audio.rtp.playout import NETWORK_LOSS, TWO_STREAMS
+from streamguard.audio.rtp.playout import MISNUMBERED, NETWORK_LOSS, TWO_STREAMS
 from streamguard.audio.rtp.receiver import Receiver
 from streamguard.audio.rtp.srtp import SUITES, WRONG_KEY, Crypto, Decrypter
 from streamguard.audio.samples import as_float32
@@ -112,6 +112,11 @@ def test_a_new_ssrc_goes_on_in_the_same_leg():
 def test_a_second_stream_at_once_is_counted():
     pairs = zip(rtp_stream(ULAW), rtp_stream(ULAW, ssrc=8), strict=True)
     assert Heard([packet for pair in pairs for packet in pair]).gaps[TWO_STREAMS] >= 4
+
+
+def test_packets_whose_number_never_moves_are_counted():
+    stuck = [rtp(124, 160 * n, 0, ULAW[n]) for n in range(125, 250)]
+    assert Heard(rtp_stream(ULAW[:125]) + stuck).gaps == {MISNUMBERED: 2}
 
 
 def test_a_new_timestamp_base_is_no_gap():

@@ -102,6 +102,12 @@ def test_a_setting_finds_the_caller_even_if_the_metadata_comes_late(detector, ru
         assert [summary["label"] for summary in summaries(server)] == ["spoof", "genuine"]
 
 
+def test_the_announced_address_may_differ_from_our_own(detector):
+    with serving_sip(detector, sip_public_address="127.0.0.9") as server:
+        response = server.client().invite(ONE_LEG)
+    assert "c=IN IP4 127.0.0.9" in response.sip.text and "@127.0.0.9:" in response.header("contact")
+
+
 def test_a_line_may_be_added_removed_and_used_again(recorder):
     (client := recorder.client("tcp")).invite(sdp(media(1)), **SIPREC)
     client.play(0, rtp_stream(REAL[:100]))
@@ -174,9 +180,10 @@ def test_answers_go_to_the_port_in_the_via_but_never_to_another_host(recorder):
         (sdp(*[media()] * 17), {}, 400, "the most is 16"),
         (sdp(media(port="x")), {}, 400, "malformed number"),
         (multipart().replace("--part", "--other"), {}, 400, "boundary"),
+        ("text", {"Content_Type": "text/plain"}, 415, "neither SDP"),
         (ONE_LEG, {"Require": "siprec, precondition"}, 420, "precondition"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_call_that_cannot_be_heard_is_refused_under_its_id(recorder, body, headers, status, why):
     response = recorder.client().invite(body, **headers)

@@ -12,7 +12,7 @@ class Ports:
     """Given out in turn, so that an ended call's last packets do not reach a new one."""
 
     def __init__(self, host: str, first: int, last: int) -> None:
-        self._host = host
+        self._host = str(socket.getaddrinfo(host, None)[0][4][0])  # not looked up for each call
         self._numbers = range(first + first % 2, last, 2)
         self._turn = random.randrange(len(self._numbers))
 

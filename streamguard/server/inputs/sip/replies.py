@@ -21,6 +21,7 @@ PHRASES = {
     200: "OK",
     400: "Bad Request",
     405: "Method Not Allowed",
+    415: "Unsupported Media Type",
     420: "Bad Extension",
     481: "Call/Transaction Does Not Exist",
     488: "Not Acceptable Here",

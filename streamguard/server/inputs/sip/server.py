@@ -3,7 +3,7 @@
 import time
 from collections import OrderedDict
 
-from streamguard.audio.sip.messages import Message, parse_message, read_body
+from streamguard.audio.sip.messages import Body, Message, parse_message, read_body
 from streamguard.errors import BusyError, ProtocolError, StreamguardError
 from streamguard.server.calls import Switchboard
 from streamguard.server.inputs.endings import Endings
@@ -116,7 +116,9 @@ class SipServer:
         try:
             if unknown := ", ".join(sorted(invite.words("require") - EXTENSIONS)):
                 raise Refusal(420, f"the INVITE requires {unknown}", {"Unsupported": unknown})
-            sdp = recording.follow(body := read_body(invite), now)
+            if (body := read_body(invite)) == Body() and invite.sip.body.strip():
+                raise Refusal(415, "the body has neither SDP nor SIPREC metadata", ABILITIES)
+            sdp = recording.follow(body, now)
         except StreamguardError as error:
             if not isinstance(error, BusyError):  # which the switchboard has recorded
                 self._board.refuse(invite.call_id, recording.protocol, error, recording.tags)
