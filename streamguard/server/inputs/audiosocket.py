@@ -11,6 +11,7 @@ from streamguard.audio.codecs.table import AUDIOSOCKET_KINDS, CODECS
 from streamguard.errors import BusyError, ProtocolError, StreamguardError
 from streamguard.server.calls import Call, Switchboard
 from streamguard.server.inputs.settings import BACKLOG, Address, InputSettings
+from streamguard.server.inputs.tcp import let_gather
 
 HEADER = struct.Struct(">BH")
 END, CALL_ID, AUDIO, ERROR = 0x00, 0x01, 0x10, 0xFF
@@ -29,18 +30,25 @@ class AudioSocket:
         self._board = board
         self._codecs = {AUDIO: CODECS[default_format], **AUDIOSOCKET_KINDS}
         self._decoders: dict[int, Decoder] = {}
+        self._filling: Decoder | None = None
         self._buffer = b""
 
     def receive(self, data: bytes) -> None:
+        """The audio of all these frames goes to the leg in one piece."""
         data, start = self._buffer + data, 0
-        while len(data) - start >= HEADER.size and not self.over:
-            kind, length = HEADER.unpack_from(data, start)
-            if not self.call and kind != END and (kind, length) != (CALL_ID, 16):
-                raise ProtocolError("the first frame is not a call's UUID; is this AudioSocket?")
-            if (end := start + HEADER.size + length) > len(data):
-                break
-            self._frame(kind, data[start + HEADER.size : end])
-            start = end
+        try:
+            while len(data) - start >= HEADER.size and not self.over:
+                kind, length = HEADER.unpack_from(data, start)
+                if not self.call and kind != END and (kind, length) != (CALL_ID, 16):
+                    raise ProtocolError(
+                        "the first frame is not a call's UUID; is this AudioSocket?"
+                    )
+                if (end := start + HEADER.size + length) > len(data):
+                    break
+                self._frame(kind, data[start + HEADER.size : end])
+                start = end
+        finally:
+            self._deliver()
         self._buffer = data[start:]
 
     def _frame(self, kind: int, payload: bytes) -> None:
@@ -51,7 +59,15 @@ class AudioSocket:
         elif codec := self._codecs.get(kind):
             if kind not in self._decoders:
                 self._decoders[kind] = open_decoder(codec)
-            self.call.leg(0, codec.rate).audio(self._decoders[kind].decode(payload)[0])
+            if (decoder := self._decoders[kind]) is not self._filling:
+                self._deliver()
+                self._filling = decoder
+            decoder.add(payload)
+
+    def _deliver(self) -> None:
+        decoder, self._filling = self._filling, None
+        if decoder and self.call:
+            self.call.leg(0, decoder.codec.rate).audio(decoder.take()[0])
 
 
 class AudioSocketServer:
@@ -107,7 +123,9 @@ class AudioSocketServer:
             if not data:
                 return
             frames.receive(data)
-            deadline = clock() + limits.idle_s if frames.call else deadline
+            if frames.call:
+                deadline = clock() + limits.idle_s
+                let_gather(writer.transport)
 
 
 @asynccontextmanager

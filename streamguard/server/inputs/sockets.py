@@ -9,6 +9,7 @@ from streamguard.errors import BusyError, ProtocolError, StreamguardError
 from streamguard.server.calls import Switchboard
 from streamguard.server.inputs.dialogues.dialogue import Dialogue
 from streamguard.server.inputs.settings import InputSettings
+from streamguard.server.inputs.tcp import let_gather
 from streamguard.server.outbox import Outbox
 
 CLOSING_S = 2
@@ -34,7 +35,7 @@ class Sockets:
         sender = asyncio.create_task(_send(socket, outbox))
         dialogue = kind(board, request.query, outbox.put)
         code, reason = WSCloseCode.INTERNAL_ERROR, ""
-        reader = asyncio.create_task(self._read(socket, dialogue))
+        reader = asyncio.create_task(self._read(socket, request, dialogue))
         self._readers[reader] = dialogue
         try:
             await asyncio.wait([reader])
@@ -80,7 +81,9 @@ class Sockets:
                 reader.cancel()
             await asyncio.sleep(0.02)
 
-    async def _read(self, socket: web.WebSocketResponse, dialogue: Dialogue) -> None:
+    async def _read(
+        self, socket: web.WebSocketResponse, request: web.Request, dialogue: Dialogue
+    ) -> None:
         limits, clock = self._config.limits, asyncio.get_running_loop().time
         renew_at = 0.0
         try:
@@ -96,7 +99,10 @@ class Sockets:
                         )
                     if dialogue.over:
                         return
-                    if dialogue.call and (now := clock()) > renew_at:  # not for every packet
+                    if not dialogue.call:
+                        continue
+                    let_gather(request.transport)
+                    if (now := clock()) > renew_at:  # not for every packet
                         deadline.reschedule(now + limits.idle_s + 1)
                         renew_at = now + 1
         except TimeoutError:
