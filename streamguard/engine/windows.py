@@ -16,8 +16,9 @@ from streamguard.models.inference import prepare
 from streamguard.models.network import Inputs, Network, window_table
 
 # Larger batches gain no speed on a CPU, and these bound the memory.
-BLOCKS_PER_BATCH = 16
+BLOCKS_PER_BATCH = 32
 WINDOWS_PER_BATCH = 8
+REUSED_BYTES = 30 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,8 @@ class WindowScorer:
     @torch.inference_mode()
     def _warm_up(self) -> None:
         """Compile the kernels now, not on the first packet of a live call."""
+        # Once glibc has freed this much at once, it stops handing each batch's memory back.
+        np.empty(REUSED_BYTES, np.uint8)
         silence = BlockCutter(self.features).push(np.zeros(BLOCK_SAMPLES, np.float32))
         self._advance([(Window(), silence)])
         self._encode(silence)
