@@ -41,8 +41,10 @@ class Ranking:
     """Trials in order of score. Resampling only changes their weights, and so needs no sort."""
 
     def __init__(self, scores: np.ndarray, genuine: np.ndarray) -> None:
-        order = np.lexsort((~genuine, scores))  # among equal scores, genuine trials go first
-        self.scores, self.genuine = scores[order].astype(float), genuine[order]
+        # Sorting values is far quicker than finding their order. Genuine trials go first in a tie.
+        kept, spoofs = np.sort(scores[genuine]), np.sort(scores[~genuine])
+        self.scores, self.genuine = np.sort(scores).astype(float), np.zeros(scores.size, bool)
+        self.genuine[np.arange(kept.size) + np.searchsorted(spoofs, kept)] = True
         self._spoof_chances = (1 - np.tanh(self.scores / 2)) / 2
         self._surprises = np.logaddexp(0, np.where(self.genuine, -self.scores, self.scores))
         edges = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
