@@ -12,6 +12,7 @@ import soxr
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = [sys.executable, "-m", "streamguard"]
+MODEL = os.environ.get("STREAMGUARD_MODEL", "default")
 
 
 def speech(seconds: float, rate: int) -> np.ndarray:

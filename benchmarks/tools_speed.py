@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 from sklearn.metrics import det_curve
 
-from common import cpu_seconds, speech
+from common import MODEL, cpu_seconds, speech
 from streamguard.models.store import read_model
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
@@ -24,7 +24,7 @@ def costs(folder: Path) -> Iterator[tuple[str, float]]:
     clips = [Clip(folder / f"clip-{n}.wav", ("genuine", "spoof")[n % 2]) for n in range(60)]
     for clip in clips:
         soundfile.write(clip.path, speech(4, 16_000), 16_000)
-    evaluate = partial(score_clips, "default", clips, "cpu", 0, False)
+    evaluate = partial(score_clips, MODEL, clips, "cpu", 0, False)
     yield "evaluate, 60 clips of 4 s, with loading", cpu_seconds(evaluate, 1) / 240
     explainer = Explainer(read_model("mosaic"))
     for seconds in (4, 40):
