@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamguard.errors import DeviceError
 
-PACKET_S = 0.05
+PACKET_S = 0.125
 QUEUE_S = 10
 STALL_S = 5  # without a packet, after which the device counts as gone
 # ALSA's "default" and "pulse" offer this many channels or more, whatever is plugged in.
@@ -88,7 +88,7 @@ class Microphone:
                 channels=device.channels,
                 blocksize=round(PACKET_S * device.sample_rate),
                 dtype="float32",
-                latency=4 * PACKET_S,
+                latency=2 * PACKET_S,
                 callback=self._on_audio,
             )
             self._stream.start()
@@ -112,16 +112,16 @@ class Microphone:
                 raise DeviceError(
                     f"{self._device.name!r} stopped delivering audio; plug it in again and restart"
                 ) from None
-            energy = 0.99 * energy + packet.samples.var(axis=0)
+            energy = 0.975 * energy + packet.samples.var(axis=1)
             if energy.max() > 2 * energy[channel]:
                 channel = int(energy.argmax())
-            yield Packet(packet.samples[:, channel], packet.lost_before)
+            yield Packet(packet.samples[channel], packet.lost_before)
 
     def _on_audio(self, samples: NDArray[np.float32], count: int, time: Any, status: Any) -> None:
         # PortAudio does not say how much an overflow lost, so it counts as one packet.
         self._lost += count * status.input_overflow
         try:
-            self._queue.put_nowait(Packet(samples.copy(), self._lost))
+            self._queue.put_nowait(Packet(samples.T.copy(), self._lost))
             self._lost = 0
         except queue.Full:
             self._lost += count

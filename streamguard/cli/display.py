@@ -2,17 +2,19 @@
 
 import math
 from collections import deque
+from itertools import groupby
 from typing import Self
 
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.live import Live
 from rich.panel import Panel
-from rich.table import Table
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.text import Text
 
 from streamguard.audio.timing import clock
 from streamguard.cli.output import Output
-from streamguard.output.text import percent, printable
+from streamguard.output.text import REASONS, percent, printable
 from streamguard.results import Judgement, Verdict
 
 COLOURS = {"genuine": "green", "spoof": "red", "uncertain": "yellow", "no_speech": "bright_black"}
@@ -24,9 +26,11 @@ MEANINGS = {
 }
 HEIGHTS = "▁▂▃▄▅▆▇█"
 QUIETEST_DB = -70
-LEVEL_FALL = 0.8  # per packet, so that the meter does not jitter
+LEVEL_FALL = 0.6  # per packet, so that the meter does not jitter
 WIDEST = 80
 MARGINS = 26  # columns taken by the frame, the captions and the figures
+
+Marks = tuple[str, str]  # text and its style
 
 
 class LiveDisplay(Output):
@@ -36,7 +40,7 @@ class LiveDisplay(Output):
         self._title = printable(title)
         self._peak = 0.0
         self._history: deque[Verdict] = deque(maxlen=WIDEST)
-        self._live = Live(self, console=Console(), refresh_per_second=8, redirect_stderr=False)
+        self._live = Live(self, console=Console(), refresh_per_second=4, redirect_stderr=False)
 
     def __enter__(self) -> Self:
         self._live.start()
@@ -66,32 +70,42 @@ class LiveDisplay(Output):
         latest = history[-1] if history else Verdict("no_speech", None, 0, 0, 0, False)
         colour = COLOURS[latest.label]
         decibels = max(20 * math.log10(self._peak + 1e-9), QUIETEST_DB)
-        name = Text(f" {latest.label.replace('_', ' ').upper()} ", f"bold reverse {colour}")
-        rows = Table.grid(padding=(0, 2))
-        rows.add_column(style="dim", width=7)
-        rows.add_column(width=cells, no_wrap=True)
-        rows.add_column(justify="right", width=8)
-        rows.add_row("Verdict", Text.assemble(name, "  ", MEANINGS[latest.label]))
-        rows.add_row()
-        probability = latest.spoof_probability
-        rows.add_row("Spoof", _meter(probability or 0, cells, colour), percent(probability))
-        rows.add_row(
-            "Level", _meter(1 - decibels / QUIETEST_DB, cells, "cyan"), f"{decibels:.0f} dB"
+        name = (f" {latest.label.replace('_', ' ').upper()} ", f"bold reverse {colour}")
+        meaning = REASONS[latest.reason] if latest.reason else MEANINGS[latest.label]
+        verdict = Text.assemble(("Verdict  ", "dim"), name, "  ", meaning, "\n")
+        probability, level = latest.spoof_probability, 1 - decibels / QUIETEST_DB
+        bars = [(" " * (cells - len(history)), "none"), *_bars(history)]
+        rows = [
+            *_row("Spoof", _meter(probability or 0, cells, colour), percent(probability)),
+            *_row("Level", _meter(level, cells, "cyan"), f"{decibels:.0f} dB"),
+            Segment.line(),
+            *_row("History", bars, clock(latest.end_s)),
+        ]
+        yield Panel(
+            Group(verdict, Segments(rows)),
+            title=Text(f"streamguard · {self._title}"),
+            subtitle=Text("Ctrl+C to stop"),
+            border_style=colour,
+            width=width,
         )
-        rows.add_row()
-        rows.add_row(
-            "History", Text.assemble(*map(_bar, history), justify="right"), clock(latest.end_s)
-        )
-        title = Text(f"streamguard · {self._title}")
-        yield Panel(rows, title=title, subtitle="Ctrl+C to stop", border_style=colour, width=width)
 
 
-def _meter(share: float, cells: int, colour: str) -> Text:
+def _row(caption: str, marks: list[Marks], figure: str) -> list[Segment]:
+    """Laid out by hand, since a table costs more to draw than the audio does to score."""
+    parts = [(f"{caption:9}", "dim"), *marks, (f"{figure:>10}\n", "none")]
+    return [Segment(text, Style.parse(style)) for text, style in parts]
+
+
+def _meter(share: float, cells: int, colour: str) -> list[Marks]:
     filled = round(min(share, 1) * cells)
-    return Text.assemble(("━" * filled, colour), ("┄" * (cells - filled), "bright_black"))
+    return [("━" * filled, colour), ("┄" * (cells - filled), "bright_black")]
 
 
-def _bar(verdict: Verdict) -> tuple[str, str]:
+def _bars(history: list[Verdict]) -> list[Marks]:
+    runs = groupby(history, lambda verdict: COLOURS[verdict.label])
+    return [("".join(map(_bar, run)), colour) for colour, run in runs]
+
+
+def _bar(verdict: Verdict) -> str:
     probability = verdict.spoof_probability
-    mark = "·" if probability is None else HEIGHTS[round(probability * (len(HEIGHTS) - 1))]
-    return mark, COLOURS[verdict.label]
+    return "·" if probability is None else HEIGHTS[round(probability * (len(HEIGHTS) - 1))]

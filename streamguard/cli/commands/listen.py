@@ -115,7 +115,7 @@ def _feed(
         if zeros >= MUTED_S * rate and not warned:
             warn(MUTED_WARNING)
             warned = True
-        yield packet, stream.skip(lost) + stream.push(samples)
+        yield packet, (stream.skip(lost) if lost else []) + stream.push(samples)
         if left < 1:
             return
 
