@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO, cast
 from urllib.parse import quote
 
 from streamguard.audio.captures.calls import read_capture
@@ -121,7 +120,7 @@ def _latest_calls(path: Path, size: int, changed_ns: int) -> dict[str, list[Sour
 def _calls(origin: Origin) -> dict[str, list[Source]]:
     """A call's name is a stranger's text, so it is quoted to be harmless in a path."""
     with origin.bytes() as file:
-        calls = read_capture(cast(BinaryIO, file))
+        calls = read_capture(file)
     return {
         quote(call.name, safe="/:@[]", errors="backslashreplace").replace("/", ","): call.legs
         for call in calls

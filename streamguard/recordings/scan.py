@@ -55,7 +55,7 @@ class Scan(Iterator[Verdict]):
 
     def take(self, outcomes: Sequence[Outcome]) -> list[tuple[WindowScore, Verdict]]:
         """The verdicts of the latest step, in order of time."""
-        scored = []
+        scored: list[tuple[WindowScore, Verdict]] = []
         for channel, outcome in zip(self._fed, outcomes, strict=True):
             if outcome.error:
                 raise outcome.error

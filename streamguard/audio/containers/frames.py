@@ -3,7 +3,8 @@
 PyAV's own resampler is not used: only the garbage collector frees it, and thousands pile up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import av
 import numpy as np
@@ -47,10 +48,11 @@ class Gatherer:
 
 def _as_floats(frame: av.AudioFrame) -> NDArray[np.float32]:
     kind, channels = np.dtype(TYPES[frame.format.packed.name]), frame.layout.nb_channels
+    planes: Sequence[Any] = frame.planes  # buffers, which their annotations do not say
     if frame.format.is_planar:
-        values = np.stack([np.frombuffer(plane, kind, frame.samples) for plane in frame.planes])
+        values = np.stack([np.frombuffer(plane, kind, frame.samples) for plane in planes])
     else:
-        values = np.frombuffer(frame.planes[0], kind, frame.samples * channels)
+        values = np.frombuffer(planes[0], kind, frame.samples * channels)
         values = values.reshape(-1, channels).T
     with np.errstate(over="ignore"):  # bad samples are reported when they are scored
         samples = values.astype(np.float32)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import av
 
@@ -58,7 +58,7 @@ class Origin:
     def repeatable(self) -> bool:
         return self._pipe is None
 
-    def bytes(self) -> io.BufferedIOBase:
+    def bytes(self) -> BinaryIO:
         """The whole file, from its start."""
         if self._pipe:
             return self._pipe.file
@@ -66,8 +66,10 @@ class Origin:
 
     def open(self, part: Part) -> av.container.InputContainer:
         options = {"protocol_whitelist": "none"}
-        if part.stale and self.head.startswith(WAVES):
-            options["ignore_length"] = "1"
+        if self.head.startswith(WAVES):
+            options["ignore_length"] = str(int(part.stale))
+            # FFmpeg's search for DTS among PCM would take a fifth of a short file's scan.
+            options["max_probe_packets"] = "4"
         file: Any = self._pipe
         if self._content is not None:
             file = io.BytesIO(self._content[part.start : part.end])
@@ -87,7 +89,8 @@ class Origin:
         else:
             options["format_whitelist"] = DEMUXERS
         with _explained():
-            return av.open(file, "r", format=demuxer, container_options=options)
+            opened = av.open(file, "r", format=demuxer, container_options=options)
+        return cast(av.container.InputContainer, opened)
 
 
 class _Pipe:
