@@ -23,7 +23,7 @@ CATCH_UP_S = 8  # of audio per round, shared by the streams on top of a block ea
 BACKLOG_S = 120
 BACKLOG_RATE = 48_000  # at higher rates the backlog is shorter, not larger
 MOST_LOAD = 0.85  # the share of the time that live audio may keep the worker busy
-LOAD_MEMORY_S = 2
+LOAD_MEMORY_S = 1
 SMALLEST_SHARE = 16  # streams worth a thread
 DROPPED = "scoring fell too far behind"
 

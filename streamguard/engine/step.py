@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from operator import attrgetter
+from typing import cast
 
 import numpy as np
 
@@ -98,8 +99,9 @@ def _cut(work: _Work) -> None:
     feed, state = work.feed, work.feed.state
     runs = [np.empty(0, np.float32)]
     for (cause, _), parts in groupby(feed.parts, attrgetter("loss_cause", "samples.dtype")):
-        runs.append(as_float32(np.concatenate([part.samples for part in parts])))
-        state.losses.add(runs[-1].size, cause)
+        run = cast(Samples, np.concatenate([part.samples for part in parts]))
+        state.losses.add(run.size, cause)
+        runs.append(as_float32(run))
     for block in state.cutter.push(np.concatenate(runs), feed.last):
         broken, unheard = state.losses.check_block(len(state.timeline.logits) + len(work.blocks))
         work.blocks.append(replace(block, after_break=True) if broken else block)

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -75,6 +76,42 @@ def test_the_loop_goes_on_while_the_worker_is_stuck_and_excess_is_dropped(
     stream = in_pool(detector, job)
     assert (stream.dropped_s, stream.summary.duration_s) == (5.3, 15.9)
     assert (stream.summary.label, stream.summary.loss_cause) == ("uncertain", pool_module.DROPPED)
+
+
+def test_a_stream_is_stepped_only_when_it_can_give_a_verdict(detector, genuine, monkeypatch):
+    fed, score = [], pool_module.step
+    monkeypatch.setattr(pool_module, "step", lambda feeds: fed.extend(feeds) or score(feeds))
+
+    async def job(pool):
+        short, whole = pool.stream(), pool.stream()
+        short.push(genuine[:7999])
+        whole.push(genuine[:8000])
+        await anext(aiter(whole))
+        assert len(fed) == 1
+        short.push(genuine[7999:8000])
+        return await anext(aiter(short))
+
+    assert in_pool(detector, job).end_s == 0.5
+
+
+@pytest.mark.parametrize("streams, audio_s, step_s", [(1, 40, 0.1), (20, 0.5, 0.6)])
+def test_only_live_audio_overloads_the_pool(detector, monkeypatch, streams, audio_s, step_s):
+    """Either way the worker never rests, but one hasty sender leaves time for new calls."""
+    score = pool_module.step
+    monkeypatch.setattr(pool_module, "step", lambda feeds: time.sleep(step_s) or score(feeds))
+    monkeypatch.setattr(pool_module, "LOAD_MEMORY_S", 0.1)
+
+    async def job(pool):
+        opened = [pool.stream() for _ in range(streams)]
+        for stream in opened:
+            stream.skip(round(16_000 * audio_s), lost=False)
+        seen = set()
+        async for verdict in opened[0]:
+            seen.add(pool.overloaded)
+            if verdict.end_s == audio_s:
+                return True in seen
+
+    assert in_pool(detector, job) == (streams > 1)
 
 
 def test_a_failure_reaches_its_own_reader_and_ends_no_other_call(detector, genuine, monkeypatch):

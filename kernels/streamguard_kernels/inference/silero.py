@@ -19,7 +19,7 @@ MEMORY_WIDTH = 128
 
 FRAMES, FRAME_SAMPLES, FRAME_STEP = 4, 256, 128  # of a chunk, whose end is mirrored
 FRAMING = Framing(FRAME_SAMPLES, FRAME_SAMPLES, FRAME_SAMPLES)
-STRIDES = (1, 2, 2, 1)
+STRIDES = (1, 2, 2, 1, 1)  # the last layer is the LSTM's input
 TANH_LIMIT, TANH_TERMS = 9, 13  # enough for float32
 
 
@@ -57,8 +57,9 @@ def _encode(spectrum: Floats, layers: tuple[Floats, ...], biases: tuple[Floats, 
             re, im = load(spectrum, at), load(spectrum, at + 1)
             store(values, 2 * (group // 2 * bins + k) + group % 2, root(re * re + im * im))
     for layer, stride in enumerate(STRIDES):
-        values = _convolve(values, layers[layer], biases[layer], stride, 0.0)
-    return _convolve(values, layers[-1], biases[-1], np.int64(1), -np.inf)[0].T.copy()
+        least = 0.0 if layer + 1 < len(STRIDES) else -np.inf  # a ReLU, but not before the LSTM
+        values = _convolve(values, layers[layer], biases[layer], stride, least)
+    return np.ascontiguousarray(values[0].T)
 
 
 @helper
@@ -83,7 +84,9 @@ def _convolve(values: Floats, weights: Floats, bias: Floats, stride: int, least:
 
 
 @kernel
-def _remember(inputs: Floats, weights: Floats, final: Floats, bias: Floats, memory: Floats) -> Any:
+def _remember(
+    inputs: Floats, weights: Floats, final: Floats, bias: Floats, memory: Floats
+) -> Floats:
     """The LSTM, with its gates in torch's order, and the last layer."""
     width, vectors = MEMORY_WIDTH, MEMORY_WIDTH // LANES
     probabilities = np.empty(CHUNKS, np.float32)
