@@ -33,8 +33,8 @@ def usage(pid: int) -> tuple[float, float]:
     return (int(fields[13]) + int(fields[14])) / 100, int(fields[23]) * 4096 / 2**20
 
 
-async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=print) -> float:
-    """Returns the cores that the server took."""
+async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=print):
+    """Returns the cores that the server took, and the 99th percentile of delay in ms."""
     launched = time.monotonic()
     listeners = [f"--{name}=127.0.0.1:0" for name in ("websocket", "audiosocket", "rtp", "sip")]
     legs = calls + sum(platforms[n % len(platforms)] == "siprec" for n in range(calls))
@@ -94,7 +94,7 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
     log(f"{len(delays)} verdicts, in ms: median {median:.0f}, p99 {tail:.0f}, worst {worst:.0f}")
     log(f"slowest summary after a hang-up: {1000 * max(endings, default=0):.0f} ms")
     log(f"server load {load:.2f} cores")
-    return load
+    return load, tail
 
 
 if __name__ == "__main__":

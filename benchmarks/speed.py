@@ -83,12 +83,15 @@ def pool(folder: Path, given: argparse.Namespace, seconds: int = 6) -> Rows:
 
 
 def serve(folder: Path, given: argparse.Namespace) -> Rows:
-    """With the store on. A SIPREC call has two legs, and so counts twice."""
+    """With the store on. A SIPREC call has two legs, and so counts twice.
+
+    A delay of seconds means that the server fell behind, and that the cost shown is too low.
+    """
     for platform in (*live_calls.PLATFORMS, "siprec"):
         legs = 2 if platform == "siprec" else 1
         calls, words = given.calls // legs, ["--threads=1", f"--store=sqlite:///{folder}/calls.db"]
-        load = asyncio.run(live_calls.run(calls, 8, [platform], words, log=len))
-        yield f"serve, {calls * legs} legs by {platform}", load / (calls * legs)
+        load, tail = asyncio.run(live_calls.run(calls, 8, [platform], words, log=len))
+        yield f"serve, {calls * legs} legs by {platform}, p99 {tail:.0f} ms", load / (calls * legs)
 
 
 def listen(folder: Path, given: argparse.Namespace, seconds: int = 8) -> Rows:
@@ -170,7 +173,7 @@ def main() -> None:
 
     def show(work: str, cost: float) -> None:
         figures = f"{1000 * cost:6.1f} ms/s {baseline / cost:5.1f}x {1 / cost:5.0f} calls/core"
-        print(f"{work:42} {figures}", flush=True)
+        print(f"{work:44} {figures}", flush=True)
 
     show("plain baseline", baseline)
     for name in given.groups or names:
