@@ -56,8 +56,10 @@ def interrupt_orphans(connection: sa.Connection, worker: Worker) -> int:
         record = json.loads(text)
         for leg in record["legs"]:
             leg["loss_cause"] = STOPPED
-            if leg["label"] == "genuine":  # the rest of it went unheard
+            if leg["label"] in ("genuine", "no_speech"):  # the rest of it went unheard
                 leg |= {"label": "uncertain", "reason": "lost_audio"}
+                if leg["spoof_score"] is None:
+                    leg |= {"spoof_score": 0.0, "spoof_probability": 0.5}
         record |= {
             "state": "interrupted",
             "ended_at": max(timestamp(seen or now), record["started_at"]),

@@ -1,13 +1,13 @@
 // What several pages show.
 
 import { h } from "./dom.js";
-import { LABELS, STATES, clock, facts, length, party, percent, when } from "./words.js";
+import { LABELS, STATES, clock, facts, length, party, score, when } from "./words.js";
 
 export const badge = (kind, text) => h(`span.badge.${kind}`, text);
 
 export function verdict(leg) {
-  const isWeighed = leg.spoof_probability !== null && leg.speech_s !== 0 && !leg.reason;
-  return [badge(leg.label, LABELS[leg.label]), isWeighed && h("span.faint", { title: "The probability of a spoof, if spoofs were as common as real voices" }, `risk ${percent(leg.spoof_probability)}`)];
+  const isWeighed = leg.spoof_score !== null && leg.speech_s !== 0 && !leg.reason;
+  return [badge(leg.label, LABELS[leg.label]), isWeighed && h("span.faint", { title: "How synthetic the voice sounds. 0 is no evidence either way." }, score(leg.spoof_score))];
 }
 
 export function marks(call) {

@@ -6,7 +6,8 @@ export const STATES = { live: "Live", ended: "Ended", interrupted: "Interrupted"
 export const ROLES = { caller: "Caller", agent: "Agent" };
 
 export const clock = s => `${Math.floor(s / 60)}:${String(Math.floor(s % 60)).padStart(2, "0")}`;
-export const percent = p => p < .01 ? "<1 %" : p > .99 ? ">99 %" : `${Math.round(100 * p)} %`;
+export const score = s => `score ${s < 0 ? "−" : "+"}${Math.abs(s).toFixed(1)}`;
+const percent = p => p < .01 ? "<1 %" : p > .99 ? ">99 %" : `${Math.round(100 * p)} %`;
 export const sentence = text => `${text[0].toUpperCase()}${text.slice(1)}.`;
 export const length = call => Math.max(0, ...call.legs.map(leg => leg.duration_s));
 

@@ -2,7 +2,7 @@ import { Refusal, cause, poll, request } from "../api.js";
 import { chart } from "../chart.js";
 import { h, patch } from "../dom.js";
 import { badge, marks, verdict } from "../parts.js";
-import { ROLES, clock, explain, facts, length, losses, party, percent, sentence, when } from "../words.js";
+import { ROLES, clock, explain, facts, length, losses, party, score, sentence, when } from "../words.js";
 
 export function call(main, signal, { id }) {
   const [head, legs, details] = [h("div"), h("div.column"), h("section.card.padded")];
@@ -99,7 +99,7 @@ function legCard(call, leg, timeline, sounds) {
     chart(verdicts, call.thresholds, alerts.map(([, alert]) => alert), Math.max(length(call), verdicts.at(-1)?.end_s ?? 0)),
     h("p.faint", `${clock(leg.speech_s)} of speech in ${clock(leg.duration_s)}`, leg.paused_s > 0 && `, paused for ${clock(leg.paused_s)}`),
     alerts.map(([place, alert]) => h("div.moment", { "data-key": `alert-${place}` },
-      h("span.line", badge("alert", "Alert"), h("b", `at ${clock(alert.end_s)}`), h("span.faint", `${when(alert.time)} · risk ${percent(alert.spoof_probability)}`)),
+      h("span.line", badge("alert", "Alert"), h("b", `at ${clock(alert.end_s)}`), h("span.faint", `${when(alert.time)} · ${score(alert.spoof_score)}`)),
       sounds.get(place)
         ? h("span.line", h("span.faint", `From ${clock(alert.audio_from_s)}`), h("audio", { controls: "", src: sounds.get(place) }))
         : h("span.faint", alert.audio_from_s === null || sounds.has(place) ? "No audio was kept" : "Recording…"))));
