@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.models.network import Network
-from streamguard.models.parts.layers import Convolution
+from streamguard.models.parts.layers import Convolution, Dilated
 from streamguard_kernels.inference.quantise import quantise_rows, restore_rows
 
 SMALLEST_MATRIX = 30_000  # under this many weights, the conversions cost more than is saved
@@ -40,6 +40,8 @@ def quantise(network: Network) -> None:
         elif isinstance(layer, Convolution):
             weight = layer.weight.transpose(1, 2)
             setattr(parent, name, Int8Linear(weight, layer.bias, (-1, 0, 1), layer.stride[0]))
+        elif isinstance(layer, Dilated):
+            setattr(parent, name, Int8Linear(layer.weight, None, (-layer.reach, 0, layer.reach)))
         elif isinstance(layer, nn.Linear):
             setattr(parent, name, Int8Linear(layer.weight, layer.bias))
     for chain in [module for module in network.modules() if isinstance(module, nn.Sequential)]:

@@ -7,12 +7,11 @@ from typing import Literal, Self
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from streamguard.features.kinds import LogMel, PhaseCoherence
 from streamguard.models.architecture import Architecture
 from streamguard.models.network import Inputs
-from streamguard.models.parts.layers import below_peak
+from streamguard.models.parts.layers import Dilated, below_peak
 from streamguard.models.parts.pooled import BLOCK_TOKENS, Lines, Pooled
 from streamguard_kernels.features.coherence import POWER, VALUES
 
@@ -46,13 +45,21 @@ class CoherenceNetwork(Pooled):
         # A token is two frames.
         values = 2 * (phase_width(self._coherence) + (self._mel.bands if self._mel else 0))
         self.stem = nn.Sequential(
-            nn.BatchNorm1d(values, affine=False), *_standardised(values, width), nn.ReLU()
+            nn.BatchNorm1d(values, affine=False),
+            nn.Linear(values, width, bias=False),
+            nn.BatchNorm1d(width),
+            nn.ReLU(),
         )
+        reaches = [min(settings.dilation**n, BLOCK_TOKENS) for n in range(settings.layers)]
         self.layers = nn.ModuleList(
-            nn.Sequential(*_standardised(3 * width, width), nn.ReLU(), nn.Linear(width, width))
-            for _ in range(settings.layers)
+            nn.Sequential(
+                Dilated(width, reach),
+                nn.BatchNorm1d(width),
+                nn.ReLU(),
+                nn.Linear(width, width),
+            )
+            for reach in reaches
         )
-        self._reaches = [min(settings.dilation**n, BLOCK_TOKENS) for n in range(settings.layers)]
         self.add_head(width, settings.dropout, settings.replay, settings.lines)
 
     def hidden_states(self, inputs: Inputs) -> list[Tensor]:
@@ -61,10 +68,8 @@ class CoherenceNetwork(Pooled):
             values = torch.cat([values, below_peak(inputs[self._mel], self._mel.range_db)], dim=2)
         shape = (len(values), BLOCK_TOKENS, -1)
         states = [self.stem(values.view(len(values) * BLOCK_TOKENS, -1)).view(shape)]
-        for layer, reach in zip(self.layers, self._reaches, strict=True):
-            padded = functional.pad(states[-1], (0, 0, reach, reach))
-            taps = torch.cat([padded[:, : -2 * reach], states[-1], padded[:, 2 * reach :]], dim=2)
-            states.append(states[-1] + layer(taps.flatten(0, 1)).view(shape))
+        for layer in self.layers:
+            states.append(states[-1] + layer(states[-1]).view(shape))
         return states
 
 
@@ -80,7 +85,3 @@ def audible_phase(inputs: Inputs, feature: PhaseCoherence) -> Tensor:
     values: Tensor = table * audible[:, :, None]
     values[:, :, POWER] = level
     return values.flatten(2)
-
-
-def _standardised(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
-    return nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,6 +17,19 @@ class Convolution(nn.Conv1d):
     def forward(self, input: Tensor) -> Tensor:
         taps = neighbours(input, self.stride[0])
         return functional.linear(taps, self.weight.flatten(1), self.bias)
+
+
+class Dilated(nn.Linear):
+    """Over each frame of (blocks, frames, width) and those `reach` away, with a row for each."""
+
+    def __init__(self, width: int, reach: int) -> None:
+        super().__init__(3 * width, width, bias=False)
+        self.reach = reach
+
+    def forward(self, input: Tensor) -> Tensor:
+        padded = functional.pad(input, (0, 0, self.reach, self.reach))
+        taps = [padded[:, : -2 * self.reach], input, padded[:, 2 * self.reach :]]
+        return super().forward(torch.cat(taps, dim=2).flatten(0, 1))
 
 
 def below_peak(log_energies: Tensor, range_db: float) -> Tensor:
