@@ -20,7 +20,7 @@ from streamguard.settings import Settings, describe, read_yaml
 
 
 class Limits(InputLimits):
-    calls: int = Field(default=100, ge=1)
+    calls: int = Field(default=300, ge=1)
     upload_bytes: int = Field(default=50 << 20, ge=0)
     upload_s: float = Field(default=3600, gt=0)
     # A leg's clock may reach burst_s + speed x the time since the call began.

@@ -65,7 +65,7 @@ def _through_ffmpeg(samples: Samples, rate: int, codec: str, rng: Generator) -> 
         "compression_level": str(rng.choice([2, 2, 5, 9])),
     }
     quick = {"aac": {"aac_coder": "fast"}, "libmp3lame": {"compression_level": "7"}}
-    encoder.options = opus if encoder_name == "libopus" else quick.get(encoder_name, {})
+    encoder.options = {**(opus if encoder_name == "libopus" else quick.get(encoder_name, {}))}
     encoder.open()
     decoder.extradata = encoder.extradata
     packets = encoder.encode(mono_frame(samples, rate)) + encoder.encode(None)

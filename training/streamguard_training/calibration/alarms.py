@@ -9,6 +9,7 @@ from streamguard.errors import TrainingError
 from streamguard.models.calibration import Calibration
 from streamguard.results import Label
 
+LOWEST_THRESHOLD = 0.5  # below it, a score is hardly evidence
 HIGHEST_THRESHOLD = 100.0
 
 Recording = Sequence[Sequence[WindowScore]]  # for each channel

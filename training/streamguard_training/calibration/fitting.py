@@ -12,9 +12,10 @@ from streamguard.models.calibration import Calibration
 from streamguard.models.store import Header
 from streamguard_training.fit.batches.trials import Trials
 
-# Each on the worst channel.
 FALSE_ALARM_SHARE = 0.005  # of genuine trials, flagged
 MISS_SHARE = 0.05  # of spoofed trials, cleared
+WORST_MISS_SHARE = 0.08  # of those on any one channel
+FEWEST_ON_A_CHANNEL = 50  # with fewer spoofed trials, that share would be one or two of them
 LIVE_DOUBTED_SHARE = 0.05  # of live voices, taken for a loudspeaker
 LOWEST_SPOOF_THRESHOLD = 2.0  # odds of 7 to 1, however few held-out clips there are
 STRETCH_MARGIN = 1.0  # found on five-minute calls joined from held-out clips
@@ -52,7 +53,8 @@ def calibrated_header(
     fit: Fit | None = None,
 ) -> Header:
     """The settings, with the weights of their terms fitted, and their calibration."""
-    fit = fit or minimise_cllr(Trials.joined(channels))
+    trials = Trials.joined(channels)
+    fit = fit or minimise_cllr(trials)
     shares, line_offsets = (part / fit.slope for part in (fit.weights, fit.line_offsets))
     replay = replay_at = None
     if replays:
@@ -60,13 +62,15 @@ def calibrated_header(
         live = played.scores(replays)[~replays.positive & _settled(replays)]
         replay = played.slope, played.offset
         replay_at = max(0.0, _quantile(live, 1 - LIVE_DOUBTED_SHARE))
-    alarms = [_quantile(fit.scores(t)[~t.positive], 1 - FALSE_ALARM_SHARE) for t in channels]
-    misses = [_quantile(fit.scores(t)[t.positive & _settled(t)], MISS_SHARE) for t in channels]
+    alarm = _quantile(fit.scores(trials)[~trials.positive], 1 - FALSE_ALARM_SHARE)
+    spoofs = [fit.scores(own)[own.positive & _settled(own)] for own in channels]
+    misses = [_quantile(own, WORST_MISS_SHARE) for own in spoofs if own.size >= FEWEST_ON_A_CHANNEL]
+    misses.append(_quantile(np.concatenate(spoofs), MISS_SHARE))
     calibration = Calibration(
         slope=fit.slope,
         offset=fit.offset,
         half_trust_s=fit.half_trust_s,
-        spoof_at=max(LOWEST_SPOOF_THRESHOLD, *alarms),
+        spoof_at=max(LOWEST_SPOOF_THRESHOLD, alarm),
         genuine_at=min(0, *misses),
         stretch_margin=STRETCH_MARGIN,
         replay=replay,

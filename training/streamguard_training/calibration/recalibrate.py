@@ -14,6 +14,7 @@ from streamguard.models.store import Header, Model, read_model, write_model
 from streamguard.recordings.scan import Scan, scan_together
 from streamguard_training.augment.chain import Augmentation, Augmenter
 from streamguard_training.calibration.alarms import (
+    LOWEST_THRESHOLD,
     Recording,
     accused,
     allowed_alarms,
@@ -28,7 +29,6 @@ from streamguard_training.fit.batches.trials import of_both_labels
 
 FEWEST_SPOOFS = 10
 CALLS_PER_CLIP, FEWEST_CALLS, MOST_CALLS = 2, 64, 3000
-LOWEST_THRESHOLD = 0.5  # below it, a score is hardly evidence
 
 
 def recalibrate(

@@ -14,8 +14,8 @@ from streamguard.output.text import printable
 from streamguard.server.store import reviews
 from streamguard.server.store.database import Database
 from streamguard.server.store.records import Truth
+from streamguard_training.calibration.alarms import LOWEST_THRESHOLD, allowed_alarms
 from streamguard_training.calibration.fitting import MISS_SHARE
-from streamguard_training.calibration.recalibrate import LOWEST_THRESHOLD, allowed_alarms
 
 STEP = 0.01  # by which a threshold clears the score that sets it
 

@@ -10,7 +10,7 @@ network:
   lines: {}
 start_from: coherence
 seed: 12
-steps: 9000
+steps: 4400
 batch: 64
 optimiser:
   learning_rate: 8.0e-4
@@ -24,4 +24,4 @@ loss:
   pairwise_weight: 0
 validate_every: 500
 validation_batches: 10
-calibration_batches: 32
+calibration_batches: 24
