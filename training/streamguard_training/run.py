@@ -14,6 +14,7 @@ from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip, read_manifests
 from streamguard_training.fit.batches.crops import Crops
 from streamguard_training.fit.batches.trials import run_trials
+from streamguard_training.fit.blending import STATISTICS_BATCHES, blend
 from streamguard_training.fit.recipe import Recipe
 from streamguard_training.fit.replicas import joined
 from streamguard_training.fit.start import initial_network
@@ -48,6 +49,10 @@ def train(
         fit(recipe, network, *sources, checkpoint, digest, replica, teacher, workers)
     path = out / "model.safetensors"
     if replica.leads:
+        if recipe.start_from and recipe.keep_start:
+            later = range(recipe.steps + 1, recipe.steps + 1 + STATISTICS_BATCHES)
+            batches = (sources[0][number].to(replica.device) for number in later)
+            blend(network, read_model(recipe.start_from).network, recipe.keep_start, batches)
         round_as_stored(network)
         header = calibrate_on_calls(recipe, network, held_out, clips, cache)
         console.print(header.error_rates)

@@ -14,6 +14,7 @@ from streamguard_training.fit.recipe import Recipe
 FORMAT_VERSION = "1"
 # These change nothing that is learnt, so a resumed run may choose them anew.
 REPORTING = {"checkpoint_every", "validate_every", "validation_batches", "calibration_batches"}
+AFTERWARDS = {"keep_start"}
 
 
 class Checkpoint:
@@ -80,7 +81,9 @@ class Checkpoint:
             )
         recipe, step = self._recipe, int(metadata["step"])
         saved = Recipe.model_validate_json(metadata["recipe"])
-        changed = {key for key, value in recipe if dict(saved)[key] != value} - REPORTING
+        changed = (
+            {key for key, value in recipe if dict(saved)[key] != value} - REPORTING - AFTERWARDS
+        )
         if (fall := recipe.optimiser.fall_steps) and step + fall <= min(saved.steps, recipe.steps):
             changed.discard("steps")
         if changed:

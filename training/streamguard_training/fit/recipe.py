@@ -28,6 +28,7 @@ class Recipe(Settings):
     # Models, as --model takes them.
     start_from: str | None = None
     teacher: str | None = None
+    keep_start: float = Field(default=0, ge=0, lt=1)  # its share in the finished weights
     seed: int = Field(default=0, ge=0, lt=2**31)
     steps: int = Field(ge=0)
     batch: int = Field(default=32, ge=2)
@@ -48,9 +49,11 @@ class Recipe(Settings):
     calibration_batches: int = Field(default=40, ge=1)  # of whole calls
 
     @model_validator(mode="after")
-    def _check_teacher(self) -> Self:
+    def _check_models(self) -> Self:
         if self.teacher and self.cached_batches:
             raise ValueError("a teacher needs the audio; remove teacher or cached_batches")
+        if self.keep_start and not self.start_from:
+            raise ValueError("keep_start needs a model to start from; give one with --from")
         return self
 
 

@@ -9,6 +9,7 @@ network:
   replay: true
   lines: {}
 start_from: coherence
+keep_start: 0.5
 seed: 12
 steps: 4400
 batch: 64
