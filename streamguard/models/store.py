@@ -22,7 +22,7 @@ from streamguard.settings import Settings
 
 FORMAT_VERSION = "2"
 FOLDER = Path(__file__).parents[1] / "weights"
-DEFAULT = "fused"
+DEFAULT = "coherence"
 LENT_PREFIX = "encoder."  # under which a shipped back end finds its lender's weights
 
 Weights = dict[str, torch.Tensor]

@@ -39,10 +39,13 @@ class Call:
         pairs = zip(logits.tolist(), self.windows.speech_s.tolist(), strict=True)
         return [WindowScore(0, logit, speech_s) for logit, speech_s in pairs]
 
-    def summaries(self) -> Trials:
+    def whole(self) -> Trials:
+        return self.summaries([LONGEST_CALL / SAMPLE_RATE])
+
+    def summaries(self, after_s: Sequence[float] = JUDGED_AFTER_S) -> Trials:
         """The means that a summary would rest on, had the call ended at various times."""
         count = self.windows.positive.size
-        ends = sorted({min(round(seconds / BLOCK_S), count) for seconds in JUDGED_AFTER_S})
+        ends = sorted({min(round(seconds / BLOCK_S), count) for seconds in after_s})
         shares = np.zeros((len(ends), count))
         for row, end in zip(shares, ends, strict=True):
             full = slice(min(WINDOW_BLOCKS, end) - 1, end)

@@ -52,7 +52,10 @@ def calibrated_header(
     replays: Trials | None = None,
     fit: Fit | None = None,
 ) -> Header:
-    """The settings, with the weights of their terms fitted, and their calibration."""
+    """The settings, with the weights of their terms fitted, and their calibration.
+
+    `channels` set the thresholds, and unless there is a `fit` also the scores.
+    """
     trials = Trials.joined(channels)
     fit = fit or minimise_cllr(trials)
     shares, line_offsets = (part / fit.slope for part in (fit.weights, fit.line_offsets))
@@ -63,7 +66,7 @@ def calibrated_header(
         replay = played.slope, played.offset
         replay_at = max(0.0, _quantile(live, 1 - LIVE_DOUBTED_SHARE))
     alarm = _quantile(fit.scores(trials)[~trials.positive], 1 - FALSE_ALARM_SHARE)
-    spoofs = [fit.scores(own)[own.positive & _settled(own)] for own in channels]
+    spoofs = [fit.scores(own)[own.positive] for own in channels]
     misses = [_quantile(own, WORST_MISS_SHARE) for own in spoofs if own.size >= FEWEST_ON_A_CHANNEL]
     misses.append(_quantile(np.concatenate(spoofs), MISS_SHARE))
     calibration = Calibration(

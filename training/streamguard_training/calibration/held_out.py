@@ -42,7 +42,7 @@ def calibrate_on_calls(
 def header_for(network: Architecture, calls: Sequence[Call], replays: Trials | None) -> Header:
     fit = minimise_cllr(of_both_labels([call.summaries() for call in calls]))
     lines = {LINES[n]: [c for c in calls if c.line == n] for n in sorted({c.line for c in calls})}
-    channels = [Trials.joined([call.summaries() for call in own]) for own in lines.values()]
+    channels = [Trials.joined([call.whole() for call in own]) for own in lines.values()]
     header = calibrated_header(network, channels, replays, fit)
     scores = {id(call): call.scores(fit.logits(call.windows)) for call in calls}
     genuine = [[scores[id(call)]] for call in calls if call.clip.label == "genuine"]

@@ -21,7 +21,7 @@ from streamguard_training.calibration.alarms import (
     lowest_threshold,
 )
 from streamguard_training.calibration.calls import Calls
-from streamguard_training.calibration.fitting import calibrated_header
+from streamguard_training.calibration.fitting import calibrated_header, minimise_cllr
 from streamguard_training.console import console
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
@@ -66,9 +66,10 @@ def _refit(model: Model, clips: list[Clip], compute: str) -> Header:
     with TemporaryDirectory() as folder:
         (cache := ClipCache(Path(folder))).fill(clips)
         calls = Calls(model.network.to(choose_device(compute)), clips, cache, 0)
-        heard = calls.through(Augmenter(Augmentation(), (), cache), count)
-        trials = of_both_labels([call.summaries() for call in heard])
-    header = calibrated_header(model.header.network, [trials])
+        heard = list(calls.through(Augmenter(Augmentation(), (), cache), count))
+    trials = of_both_labels([call.whole() for call in heard])
+    fit = minimise_cllr(of_both_labels([call.summaries() for call in heard]))
+    header = calibrated_header(model.header.network, [trials], fit=fit)
     if trials.eer >= 45 or header.calibration.slope < 1e-6:
         raise TrainingError(
             f"the model cannot tell these spoofs from genuine speech (EER {trials.eer:.0f} %); "
