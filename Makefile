@@ -1,4 +1,5 @@
 PYTHON ?= python3
+CHANNEL ?= clean
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
@@ -18,7 +19,7 @@ lint: .venv/installed-dev
 
 accuracy: .venv/installed
 	$(if $(CORPUS),,$(error give the development set's folder, as in make accuracy CORPUS=dev))
-	$(BIN)/python benchmarks/accuracy.py $(CORPUS)
+	$(BIN)/python benchmarks/accuracy.py $(CHANNEL) $(CORPUS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
