@@ -1,6 +1,7 @@
 """Microphones, through PortAudio."""
 
 import queue
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -100,7 +101,10 @@ class Microphone:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stream.close(ignore_errors=True)
+        # Closing waits for PortAudio's thread, which a sound server that has died may never wake.
+        closing = threading.Thread(target=self._stream.close, daemon=True)
+        closing.start()
+        closing.join(STALL_S)
 
     def packets(self) -> Iterator[Packet]:
         """Mono packets from the loudest channel: mixing spaced microphones would colour a voice."""

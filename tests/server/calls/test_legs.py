@@ -1,7 +1,6 @@
 import random
 import socket
-from itertools import count
-from types import SimpleNamespace
+import time
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ import pytest
 import play_call
 from helpers import SYNTHETIC
 from serving import serving
-from streamguard.server.calls import leg
 from streamguard.server.calls.clips import Clips
 from streamguard.server.calls.pace import CAUSES, Pace
 from streamguard.server.calls.tags import merged
@@ -36,13 +34,17 @@ def test_a_sender_that_leaves_out_its_pauses_is_not_suspected():
 
 
 @pytest.mark.parametrize("stated, errors, label", [("slin", 1, "uncertain"), ("ulaw", 0, "spoof")])
-def test_mu_law_taken_for_linear_audio_is_named(detector, monkeypatch, stated, errors, label):
-    ticks = count(0, 0.02)  # the clock moves as if the packets came in real time
-    monkeypatch.setattr(leg, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
-    with serving(detector, limits={"burst_s": 1e12}, audiosocket_format=stated) as server:
+def test_mu_law_taken_for_linear_audio_is_named(detector, stated, errors, label):
+    packets = play_call.packets(SYNTHETIC, "rtp")[:-1]
+    with serving(detector, audiosocket_format=stated) as server:
         with socket.create_connection(server.addresses["audiosocket"]) as asterisk:
             asterisk.sendall(b"\1\0\x10" + bytes(16))
-            for packet in play_call.packets(SYNTHETIC, "rtp")[:-1]:
+            began = time.monotonic()
+            # In real time, and again if a busy machine made the pace uneven.
+            for number, packet in enumerate(packets * 8):
+                if number >= len(packets) and len(server.find("error")) >= errors:
+                    break
+                time.sleep(max(began + 0.02 * number - time.monotonic(), 0))
                 asterisk.sendall(b"\x10" + len(packet).to_bytes(2) + packet)
         (summary,) = server.wait("summary")
         messages = [event["message"] for event in server.find("error")]
