@@ -80,11 +80,6 @@ class Leg:
                 self._pace.add(count / self.sample_rate, now)
 
     @property
-    def room_s(self) -> float:
-        """How much further the clock may go just now."""
-        return self._room_s(time.monotonic())
-
-    @property
     def is_scored(self) -> bool:
         return self._fed or self._both_legs or self.role == "caller"
 

@@ -62,12 +62,10 @@ class Calls:
     """A call is one speaker on one line. A clip that names no speaker is a call by itself, since
     joining several voices would average away the errors that one voice makes all call long."""
 
-    def __init__(
-        self, network: Network, clips: Sequence[Clip], cache: ClipCache, seed: int
-    ) -> None:
+    def __init__(self, network: Network, clips: Sequence[Clip], cache: ClipCache) -> None:
         self._network, self._clips, self._cache = network.eval(), clips, cache
         self._weights = draw_weights(clips)
-        self._rng = np.random.default_rng([seed, len(clips)])
+        self._rng = np.random.default_rng([0, len(clips)])
         self._gate = SpeechGate()
         self._voices: dict[tuple[str, ...], list[Clip]] = defaultdict(list)
         for clip in clips:

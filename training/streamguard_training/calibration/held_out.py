@@ -23,14 +23,11 @@ def calibrate_on_calls(
 ) -> Header:
     """`clips` supplies the noise, rooms and suppressors."""
     own = recipe.augmentation
-    count, calls = recipe.calibration_batches * recipe.batch, Calls(network, held_out, cache, 0)
-    lines = {
-        Augmentation(): count // 6,
-        Augmentation(telephone=1, line_codecs=own.line_codecs, recorder=own.recorder): count // 3,
-    }
+    count, calls = recipe.calibration_batches * recipe.batch, Calls(network, held_out, cache)
+    telephone = Augmentation(telephone=1, line_codecs=own.line_codecs, recorder=own.recorder)
     heard: list[Call] = []
-    for settings, number in (*lines.items(), (own, count // 2)):
-        heard += calls.through(Augmenter(settings, clips, cache), max(number, 4))
+    for settings, one_in in ((Augmentation(), 6), (telephone, 3), (own, 2)):
+        heard += calls.through(Augmenter(settings, clips, cache), max(count // one_in, 4))
     replays = None
     if network.abilities.detects_replay:
         played = calls.through(Augmenter(own, clips, cache), max(count // 4, 8), replay=True)

@@ -65,7 +65,7 @@ def _refit(model: Model, clips: list[Clip], compute: str) -> Header:
     count = min(max(CALLS_PER_CLIP * len(clips), FEWEST_CALLS), MOST_CALLS)
     with TemporaryDirectory() as folder:
         (cache := ClipCache(Path(folder))).fill(clips)
-        calls = Calls(model.network.to(choose_device(compute)), clips, cache, 0)
+        calls = Calls(model.network.to(choose_device(compute)), clips, cache)
         heard = list(calls.through(Augmenter(Augmentation(), (), cache), count))
     trials = of_both_labels([call.whole() for call in heard])
     fit = minimise_cllr(of_both_labels([call.summaries() for call in heard]))
