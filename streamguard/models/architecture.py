@@ -30,9 +30,8 @@ def _resolve(settings: object) -> object:
     names = [module.name for module in pkgutil.iter_modules(architectures.__path__)]
     if (name := settings.get("architecture")) not in names:
         raise ValueError(f"architecture must be one of {', '.join(names)}")
-    module = import_module(f"{architectures.__name__}.{name}").__name__
-    (kind,) = (kind for kind in Architecture.__subclasses__() if kind.__module__ == module)
-    return kind.model_validate(settings)
+    module = import_module(f"{architectures.__name__}.{name}")
+    return getattr(module, f"{name.capitalize()}Settings").model_validate(settings)
 
 
 NetworkSettings = Annotated[SerializeAsAny[Architecture], BeforeValidator(_resolve)]

@@ -26,9 +26,13 @@ def available() -> bool:
 def round_weights(network: Network) -> None:
     """Done before a model is calibrated and stored, so that every device has the same weights."""
     for weight in large_matrices(network):
-        levels, steps = levels_of(weight)
-        weight.copy_((levels.round() * steps[:, None]).view(weight.shape))
+        weight.copy_(rounded(weight))
     network.eight_bit = True
+
+
+def rounded(weight: Tensor) -> Tensor:
+    levels, steps = levels_of(weight)
+    return (levels.round() * steps[:, None]).view(weight.shape)
 
 
 @torch.no_grad()

@@ -9,22 +9,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.features.kinds import LogMel
-from streamguard.models.architecture import Architecture
 from streamguard.models.network import Inputs
 from streamguard.models.parts.layers import Convolution, below_peak
-from streamguard.models.parts.pooled import BLOCK_TOKENS, Pooled
+from streamguard.models.parts.pooled import BLOCK_TOKENS, Pooled, PooledSettings
 
 HEAD_WIDTH = 64
 WHISPER_MEL = LogMel(n_fft=512, length=400, window="hann", bands=80)
 
 
-class BlockwiseSettings(Architecture):
+class BlockwiseSettings(PooledSettings):
     architecture: Literal["blockwise"] = "blockwise"
     features: LogMel = WHISPER_MEL
     width: int = Field(default=384, ge=HEAD_WIDTH, le=2048, multiple_of=HEAD_WIDTH)
     layers: int = Field(default=2, ge=1, le=48)
-    dropout: float = Field(default=0.1, ge=0, lt=1)
-    replay: bool = False
 
     def build(self) -> "Blockwise":
         return Blockwise(self)
@@ -39,7 +36,7 @@ class Blockwise(Pooled):
         self.conv2 = Convolution(width, width, stride=2)
         self.positions = nn.Parameter(torch.zeros(BLOCK_TOKENS, width))
         self.layers = nn.ModuleList(_layer(width) for _ in range(settings.layers))
-        self.add_head(width, settings.dropout, settings.replay)
+        self.add_head(width, settings)
 
     def hidden_states(self, inputs: Inputs) -> list[Tensor]:
         mel = on_whisper_scale(inputs[self._mel], self._mel.range_db)

@@ -1,40 +1,31 @@
 """A small convolutional network on how orderly each block's phase is."""
 
 import math
-from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from streamguard.features.kinds import LogMel, PhaseCoherence
-from streamguard.models.architecture import Architecture
 from streamguard.models.network import Inputs
 from streamguard.models.parts.layers import Dilated, below_peak
-from streamguard.models.parts.pooled import BLOCK_TOKENS, Lines, Pooled
+from streamguard.models.parts.pooled import BLOCK_TOKENS, Pooled, PooledSettings
 from streamguard_kernels.features.coherence import POWER, VALUES
 
 FADE = 15 / 10 * math.log(10)  # a band's values fade out over the last 15 dB of the range
 
 
-class CoherenceSettings(Architecture):
+class CoherenceSettings(PooledSettings):
     architecture: Literal["coherence"] = "coherence"
     features: PhaseCoherence = PhaseCoherence()
     spectrum: LogMel | None = None  # read beside the phase
     width: int = Field(default=192, ge=8, le=2048)
     layers: int = Field(default=3, ge=1, le=48)
     dilation: int = Field(default=1, ge=1, le=8)  # the ratio of each layer's reach to the last
-    dropout: float = Field(default=0.1, ge=0, lt=1)
-    replay: bool = False
-    lines: Lines | None = None  # gives it an estimate of the line
 
     def build(self) -> "CoherenceNetwork":
         return CoherenceNetwork(self)
-
-    def calibrated(self, shares: Sequence[float], line_offsets: Sequence[float]) -> Self:
-        lines = self.lines and Lines(slopes=tuple(shares), offsets=tuple(line_offsets))
-        return self.model_copy(update={"lines": lines})
 
 
 class CoherenceNetwork(Pooled):
@@ -60,7 +51,7 @@ class CoherenceNetwork(Pooled):
             )
             for reach in reaches
         )
-        self.add_head(width, settings.dropout, settings.replay, settings.lines)
+        self.add_head(width, settings)
 
     def hidden_states(self, inputs: Inputs) -> list[Tensor]:
         values = audible_phase(inputs, self._coherence)

@@ -1,13 +1,17 @@
 """TFPARN's pooling head over an encoder that sees one block at a time."""
 
 import math
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from streamguard.features.kinds import BLOCK_FRAMES
+from streamguard.models.architecture import Architecture
 from streamguard.models.network import LINES, NO_BLOCK, Abilities, Backbone, Inputs, Network, Output
 from streamguard.models.parts.layers import attention_scorer, classifier
 from streamguard.settings import Settings
@@ -23,15 +27,24 @@ class Lines(Settings):
     offsets: tuple[float, ...] = (0,) * len(LINES)
 
 
+class PooledSettings(Architecture):
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    replay: bool = False
+    lines: Lines | None = None  # gives it an estimate of the line
+
+    def calibrated(self, shares: Sequence[float], line_offsets: Sequence[float]) -> Self:
+        lines = self.lines and Lines(slopes=tuple(shares), offsets=tuple(line_offsets))
+        return self.model_copy(update={"lines": lines})
+
+
 class Pooled(Network, Backbone):
     """A block is encoded once, to its pooled vector and the log of its share of attention.
 
     Weighting those vectors by their shares equals attention pooling over the window's frames.
     """
 
-    def add_head(
-        self, width: int, dropout: float, replay: bool, lines: Lines | None = None
-    ) -> None:
+    def add_head(self, width: int, settings: PooledSettings) -> None:
+        dropout, replay, lines = settings.dropout, settings.replay, settings.lines
         self._per_frame = list(self.children())
         self.abilities = Abilities(scores_single_blocks=True, detects_replay=replay)
         self.width, self.row_width, self._lines = width, 1 + width, lines
@@ -42,7 +55,10 @@ class Pooled(Network, Backbone):
         self.line_head = classifier(width, 0, len(LINES)) if lines else None
 
     def encode(self, inputs: Inputs) -> Tensor:
-        tokens = self.norm(self.states(inputs)[-1])
+        return self.pool(self.states(inputs)[-1])
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        tokens = self.norm(tokens)
         attention = self.attention(tokens)
         pooled = (attention.softmax(dim=1).mT @ tokens)[:, 0]
         return torch.cat([attention.logsumexp(dim=1), pooled], dim=1)

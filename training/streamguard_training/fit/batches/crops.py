@@ -69,7 +69,7 @@ class Crops:
         """All that it adds to a batch, so that runs which differ elsewhere share the result."""
         yield self._recipe.network.model_dump_json(include={"architecture", "encoder"})
         for backbone in self._network.backbones():
-            for weight in backbone.parameters():
+            for weight in (each for each in backbone.parameters() if not each.requires_grad):
                 yield hashlib.sha256(weight.detach().cpu().numpy().tobytes()).hexdigest()
 
 

@@ -1,12 +1,14 @@
 """Batches that have passed through a frozen encoder, kept on disk so that this happens once."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
 
 from streamguard.errors import TrainingError
+from streamguard.models.inference import prepare
 from streamguard.models.network import Inputs, Network, Targets
 from streamguard_training.fit.batches.assembly import Batch, Batches
 
@@ -20,6 +22,15 @@ class EncodedBatches(torch.utils.data.Dataset[Batch]):
         folder.mkdir(parents=True, exist_ok=True)
         self._batches, self._count, self._network, self._folder = batches, count, network, folder
 
+    @cached_property
+    def _encoder(self) -> Network:
+        """As it runs in use, which can be twice as fast."""
+        return prepare(self._network, self._device)
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self._network.parameters()).device
+
     def __getitem__(self, number: int) -> Batch:
         path = self._folder / f"{number % self._count}.safetensors"
         if not path.exists():
@@ -31,7 +42,7 @@ class EncodedBatches(torch.utils.data.Dataset[Batch]):
 
     @torch.no_grad()
     def _encode(self, batch: Batch) -> dict[str, torch.Tensor]:
-        inputs, windows, targets = batch.to(next(self._network.parameters()).device)
+        inputs, windows, targets = batch.to(self._device)
         assert isinstance(inputs, Inputs)
-        rows, windows = self._network.frozen_rows(inputs, windows)
+        rows, windows = self._encoder.frozen_rows(inputs, windows)
         return {"rows": rows.half(), "windows": windows, "targets": torch.stack(targets)}
