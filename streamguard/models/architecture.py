@@ -31,7 +31,7 @@ def _resolve(settings: object) -> object:
     if (name := settings.get("architecture")) not in names:
         raise ValueError(f"architecture must be one of {', '.join(names)}")
     module = import_module(f"{architectures.__name__}.{name}")
-    return getattr(module, f"{name.capitalize()}Settings").model_validate(settings)
+    return getattr(module, f"{str(name).capitalize()}Settings").model_validate(settings)
 
 
 NetworkSettings = Annotated[SerializeAsAny[Architecture], BeforeValidator(_resolve)]

@@ -20,6 +20,7 @@ HEAD_WIDTH = 64
 FIRST_STRIDE = 5
 BLOCKS_AT_ONCE = 2  # each is 3 MB after the first convolution, which should stay in the cache
 CONVOLUTIONS, PROJECTION = "feature_extractor.conv_layers", "feature_projection"
+POSITIONS = "encoder.pos_conv_embed"
 
 Weights = dict[str, Tensor]
 
@@ -33,7 +34,7 @@ class Wav2vecSettings(PooledSettings):
     rank: int = Field(default=32, ge=1, le=512)  # of the change that each matrix learns
 
     def build(self) -> "Wav2vec":
-        parts = (CONVOLUTIONS, PROJECTION, "encoder.pos_conv_embed", "encoder.layer_norm")
+        parts = (CONVOLUTIONS, PROJECTION, POSITIONS, "encoder.layer_norm")
         layers = (f"encoder.layers.{number}." for number in range(self.layers))
         found = self.encoder.weights(*(f"wav2vec2.{part}" for part in (*parts, *layers)))
         try:
@@ -99,10 +100,9 @@ class Front(nn.Module):
         self.projection = fixed_linear(*_pair(weights, f"{PROJECTION}.projection"))
         self.final_norm = _norm(weights, "encoder.layer_norm")
         gains, shifts = _pair(weights, f"{CONVOLUTIONS}.0.layer_norm")
-        lengths, directions, bias = (
-            weights[f"encoder.pos_conv_embed.conv.{part}"]
-            for part in ("weight_g", "weight_v", "bias")
-        )
+        # By their shapes, since their names depend on the torch that saved them.
+        parts = (part for name, part in weights.items() if name.startswith(POSITIONS))
+        bias, lengths, directions = sorted(parts, key=lambda part: part.shape[1:])
         positions = directions * lengths / directions.norm(dim=(0, 1))
         middle = positions.shape[2] // 2  # taps further from it than a block is long meet only 0
         positions = positions[..., middle - BLOCK_TOKENS + 1 : middle + BLOCK_TOKENS].contiguous()

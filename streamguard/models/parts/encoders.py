@@ -17,12 +17,17 @@ from streamguard.models.architectures.blockwise import (
     on_whisper_scale,
 )
 from streamguard.models.architectures.coherence import CoherenceSettings
+from streamguard.models.architectures.wav2vec import Wav2vecSettings
 from streamguard.models.network import Backbone, Inputs
 from streamguard.models.parts.pooled import BLOCK_TOKENS
 from streamguard.settings import Settings
 
 WAVEFORM_MODELS = ("wavlm", "wav2vec2", "hubert")
 OVERHANG = 80  # samples by which their convolutions reach past a whole number of tokens
+
+Member = Annotated[
+    BlockwiseSettings | CoherenceSettings | Wav2vecSettings, Field(discriminator="architecture")
+]
 
 
 class Encoder(nn.Module):
@@ -47,9 +52,7 @@ class OwnEncoderSettings(Settings):
     """Some of our networks, frozen. Each gives its top `layers` hidden states."""
 
     source: Literal["own"] = "own"
-    members: tuple[
-        Annotated[BlockwiseSettings | CoherenceSettings, Field(discriminator="architecture")], ...
-    ] = Field(min_length=1)
+    members: tuple[Member, ...] = Field(min_length=1)
     layers: int = Field(default=1, ge=1)
 
     def build(self) -> "OwnEncoder":

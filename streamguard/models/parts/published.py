@@ -45,7 +45,8 @@ def fixed(layer: Layer, weight: Tensor, bias: Tensor | None = None) -> Layer:
 
 def fixed_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     """Rounded at once, so that training and every device see the weights that run in 8 bits."""
-    return fixed(nn.Linear(*weight.T.shape, device="meta"), int8.rounded(weight), bias)
+    outputs, inputs = weight.shape
+    return fixed(nn.Linear(inputs, outputs, device="meta"), int8.rounded(weight), bias)
 
 
 class Adapted(nn.Module):

@@ -6,7 +6,8 @@ from transformers import WhisperConfig, WhisperForConditionalGeneration
 from streamguard.errors import TrainingError
 from streamguard.models.architectures.blockwise import BlockwiseSettings, on_whisper_scale
 from streamguard.models.network import Inputs
-from streamguard_training.fit.pretrained import Pretrained
+from streamguard.models.parts.published import Published
+from streamguard_training.fit.pretrained import load_whisper
 
 
 def test_the_encoder_computes_what_whisper_does(tmp_path):
@@ -19,11 +20,11 @@ def test_the_encoder_computes_what_whisper_does(tmp_path):
     weights = {f"model.encoder.{k}": v.normal_(0, 0.2) for k, v in whisper.state_dict().items()}
     save_file(weights, tmp_path / "model.safetensors")
     network, seen = BlockwiseSettings(width=128).build().eval(), {}
-    Pretrained(name=str(tmp_path)).load_into(network)
+    load_whisper(Published(name=str(tmp_path)), network)
     network.norm.register_forward_pre_hook(lambda _, inputs: seen.update(ours=inputs[0]))
     whisper.layer_norm.register_forward_pre_hook(lambda _, inputs: seen.update(theirs=inputs[0]))
     network.encode(Inputs({network.features[0]: (blocks := torch.randn(2, 50, 80))}))
     whisper(on_whisper_scale(blocks, 70).transpose(1, 2))
     torch.testing.assert_close(seen["ours"], seen["theirs"], atol=1e-3, rtol=1e-4)
     with pytest.raises(TrainingError, match="does not fit"):
-        Pretrained(name=str(tmp_path)).load_into(BlockwiseSettings(width=64).build())
+        load_whisper(Published(name=str(tmp_path)), BlockwiseSettings(width=64).build())

@@ -1,16 +1,13 @@
 """Starting a blockwise network from Whisper's encoder."""
 
-from pathlib import Path
-
 import torch
-from huggingface_hub import hf_hub_download
-from safetensors import safe_open
 
 from streamguard.errors import TrainingError
 from streamguard.models.network import Network
 from streamguard.models.parts.pooled import BLOCK_TOKENS
-from streamguard.settings import Settings
+from streamguard.models.parts.published import Published
 
+PREFIX = "model.encoder."
 LAYER_PARTS = {
     "self_attn.out_proj": "self_attn.out_proj",
     "norm1": "self_attn_layer_norm",
@@ -20,33 +17,16 @@ LAYER_PARTS = {
 }
 
 
-class Pretrained(Settings):
-    name: str  # a Whisper model on Hugging Face, or a folder with its model.safetensors
-    revision: str = "main"
-
-    def load_into(self, network: Network) -> None:
-        try:
-            path = Path(self.name, "model.safetensors")
-            if not Path(self.name).is_dir():
-                path = Path(hf_hub_download(self.name, path.name, revision=self.revision))
-            with safe_open(path, "pt") as file:
-                prefix = "model.encoder."
-                names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-                whisper = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
-        except OSError as error:
-            raise TrainingError(
-                f"cannot get the encoder {self.name!r}; check its name and your connection"
-            ) from error
-        try:
-            state = network.state_dict()
-            network.load_state_dict(
-                state
-                | _renamed(whisper, {n.split(".")[1] for n in state if n.startswith("layers.")})
-            )
-        except (KeyError, RuntimeError) as error:
-            raise TrainingError(
-                f"{self.name!r} does not fit the network; use blockwise with that Whisper's width"
-            ) from error
+def load_whisper(whisper: Published, network: Network) -> None:
+    weights = {n.removeprefix(PREFIX): w for n, w in whisper.weights(PREFIX).items()}
+    state = network.state_dict()
+    layers = {name.split(".")[1] for name in state if name.startswith("layers.")}
+    try:
+        network.load_state_dict(state | _renamed(weights, layers))
+    except (KeyError, RuntimeError) as error:
+        raise TrainingError(
+            f"{whisper.name!r} does not fit the network; use blockwise with that Whisper's width"
+        ) from error
 
 
 def _renamed(whisper: dict[str, torch.Tensor], layers: set[str]) -> dict[str, torch.Tensor]:

@@ -11,20 +11,20 @@ from safetensors import SafetensorError, safe_open
 from streamguard.audio.timing import BLOCK_S, WINDOW_S
 from streamguard.errors import SettingsError
 from streamguard.models.architecture import NetworkSettings
+from streamguard.models.parts.published import Published
 from streamguard.models.store import read_model
 from streamguard.settings import Settings, describe, parse_yaml, read_yaml
 from streamguard_training.augment.chain import Augmentation
 from streamguard_training.data.sampling import HeldOut
 from streamguard_training.fit.losses import Loss
 from streamguard_training.fit.optimiser import Optimiser
-from streamguard_training.fit.pretrained import Pretrained
 
 SHIPPED = Path(__file__).parents[1] / "recipes"
 
 
 class Recipe(Settings):
     network: NetworkSettings
-    pretrained: Pretrained | None = None
+    pretrained: Published | None = None
     # Models, as --model takes them.
     start_from: str | None = None
     teacher: str | None = None

@@ -5,6 +5,7 @@ import torch
 from streamguard.errors import TrainingError
 from streamguard.models.network import Network, head_names
 from streamguard.models.store import read_model
+from streamguard_training.fit.pretrained import load_whisper
 from streamguard_training.fit.recipe import Recipe
 
 
@@ -14,7 +15,7 @@ def initial_network(recipe: Recipe) -> Network:
     if recipe.start_from:
         _take_over(network, recipe.start_from)
     elif recipe.pretrained:
-        recipe.pretrained.load_into(network)
+        load_whisper(recipe.pretrained, network)
     elif network.abilities.borrows_encoder:
         raise TrainingError("an own encoder is taken from a model; name that model with --from")
     return network

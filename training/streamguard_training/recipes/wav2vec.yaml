@@ -11,8 +11,8 @@ crop_s: 1
 reuse: 1
 cached_batches: 4000
 optimiser:
-  learning_rate: 3.0e-4
-  muon_rate: 2.0e-3
+  learning_rate: 1.0e-4
+  muon_rate: 4.0e-4
   head_rate: 7.0e-4
   warmup_share: 0.03
   fall_steps: 1000
