@@ -58,6 +58,7 @@ class PhaseCoherence(Feature):
         default=(62, 312, 562, 812, 1125, 1500, 2000, 2500, 3000, 3500, 4500, 5500, 6625),
         min_length=2,
     )
+    length: int = Field(default=512, le=4096)  # of a frame, in samples; a power of two
     range_db: float = Field(default=70, gt=0)
 
     @model_validator(mode="after")
@@ -66,7 +67,7 @@ class PhaseCoherence(Feature):
         return self
 
     def start(self) -> Analyser:
-        framing = Framing(512, 512, FRAME_HOP, sample_rate=SAMPLE_RATE)
+        framing = Framing(self.length, self.length, FRAME_HOP, sample_rate=SAMPLE_RATE)
         extractor = Extractor(Coherence(framing, self.edges_hz))
         return lambda samples: extractor.push(samples)[0]
 

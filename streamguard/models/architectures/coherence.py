@@ -19,6 +19,9 @@ FADE = 15 / 10 * math.log(10)  # a band's values fade out over the last 15 dB of
 class CoherenceSettings(PooledSettings):
     architecture: Literal["coherence"] = "coherence"
     features: PhaseCoherence = PhaseCoherence()
+    # Short frames resolve single pulses, and long ones the harmonics of a low voice.
+    more_phases: tuple[PhaseCoherence, ...] = ()
+    token: Literal["pair", "mean"] = "pair"  # of two frames
     spectrum: LogMel | None = None  # read beside the phase
     width: int = Field(default=192, ge=8, le=2048)
     layers: int = Field(default=3, ge=1, le=48)
@@ -31,10 +34,11 @@ class CoherenceSettings(PooledSettings):
 class CoherenceNetwork(Pooled):
     def __init__(self, settings: CoherenceSettings) -> None:
         super().__init__()
-        width, self._coherence, self._mel = settings.width, settings.features, settings.spectrum
-        self.features = (self._coherence, self._mel) if self._mel else (self._coherence,)
-        # A token is two frames.
-        values = 2 * (phase_width(self._coherence) + (self._mel.bands if self._mel else 0))
+        width, self._mel, self._token = settings.width, settings.spectrum, settings.token
+        self._phases = (settings.features, *settings.more_phases)
+        self.features = (*self._phases, self._mel) if self._mel else self._phases
+        values = sum(map(phase_width, self._phases)) + (self._mel.bands if self._mel else 0)
+        values *= 2 if self._token == "pair" else 1
         self.stem = nn.Sequential(
             nn.BatchNorm1d(values, affine=False),
             nn.Linear(values, width, bias=False),
@@ -54,9 +58,12 @@ class CoherenceNetwork(Pooled):
         self.add_head(width, settings)
 
     def hidden_states(self, inputs: Inputs) -> list[Tensor]:
-        values = audible_phase(inputs, self._coherence)
+        parts = [audible_phase(inputs, phase) for phase in self._phases]
         if self._mel:
-            values = torch.cat([values, below_peak(inputs[self._mel], self._mel.range_db)], dim=2)
+            parts.append(below_peak(inputs[self._mel], self._mel.range_db))
+        if self._token == "mean":
+            parts = [part[:, ::2].lerp(part[:, 1::2], 0.5) for part in parts]
+        values = torch.cat(parts, dim=2)
         shape = (len(values), BLOCK_TOKENS, -1)
         states = [self.stem(values.view(len(values) * BLOCK_TOKENS, -1)).view(shape)]
         for layer in self.layers:

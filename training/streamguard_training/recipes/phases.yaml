@@ -1,0 +1,37 @@
+# The phase network on frames of three lengths, from scratch and on real lines.
+extends: parts/calls.yaml
+network:
+  architecture: coherence
+  more_phases:
+    - {length: 1024, edges_hz: [62, 312, 562, 875, 1250, 1750, 2400, 3400]}
+    - {length: 256, edges_hz: [62, 437, 875, 1375, 2000, 2750, 3500, 5000, 6625]}
+  token: mean
+  spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
+  width: 256
+  layers: 4
+  dilation: 2
+  replay: true
+  lines: {}
+seed: 31
+steps: 30000
+batch: 64
+reuse: 6
+optimiser:
+  learning_rate: 1.5e-3
+  muon_rate: 1.5e-3
+  head_rate: 8.0e-4
+  warmup_share: 0.05
+  fall_steps: 1500
+  weight_decay: 0.12
+loss:
+  focal_gamma: 0
+  pairwise_weight: 0
+playback: 0.06
+imitations: 0.08
+emphasis: {ElevenLabs: 1.5, Gemini-TTS: 1, OpenAI-TTS: 1.5, Azure-TTS: 1, Google-Cloud: 1, Kokoro: 1}
+augmentation:
+  speed: 0.5
+  suppressors: [subtraction, afftdn, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, gtcrn]
+validate_every: 1000
+validation_batches: 10
+calibration_batches: 24
