@@ -54,16 +54,16 @@ class Takes:
         if self._recipe.reuse == 1:
             return self.fresh(rng)
         newest, use = divmod(number, self._recipe.reuse)
-        wanted = newest - use * SETS_BETWEEN_USES
-        chosen = wanted if wanted >= 0 else int(rng.integers(newest + 1))
+        # Closer together at first, since going back to the few oldest would teach them by heart.
+        chosen = newest - min(use * SETS_BETWEEN_USES, use * newest // (2 * self._recipe.reuse))
         path = self._folder / f"{chosen}.npz"
         try:
             takes = _read(path)
         except FileNotFoundError:
             takes = self.fresh(np.random.default_rng([self._recipe.seed, chosen, 1]))
             _write(path, takes)
-        if wanted >= 0 and use == self._recipe.reuse - 1:
-            path.unlink(missing_ok=True)
+        if use == self._recipe.reuse - 1:
+            path.with_stem(str(chosen - 1)).unlink(missing_ok=True)
         return takes
 
     def fresh(self, rng: Generator) -> list[Take]:
