@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import pytest
 import soundfile
@@ -178,10 +179,23 @@ def test_a_reused_take_is_simulated_once_and_cropped_anew(manifest, tmp_path, mo
     monkeypatch.setattr(takes, "SETS_BETWEEN_USES", 1)
     recipe, clips = read_recipe("tfparn", [*SMALL, "reuse=2"]), read_manifests([manifest])
     batches = Crops(recipe, recipe.network.build(), clips, ClipCache(tmp_path)).source(clips)
-    first = batches[0]
+    first = batches[10]
     (kept,) = tmp_path.glob("takes-*/*")
-    again = batches[3]
-    assert not kept.exists() and torch.equal(first.targets.labels, again.targets.labels)
+    again = batches[13]
+    assert list(kept.parent.iterdir()) == [kept]
+    assert torch.equal(first.targets.labels, again.targets.labels)
     (feature,) = first.inputs
     assert not torch.equal(first.inputs[feature][0], again.inputs[feature][0])
-    assert torch.equal(batches[3].inputs[feature], again.inputs[feature])
+    batches[15]
+    assert not kept.exists()
+    assert torch.equal(batches[13].inputs[feature], again.inputs[feature])
+
+
+def test_no_early_take_is_used_much_more_than_its_share(manifest, tmp_path, monkeypatch):
+    recipe, clips = read_recipe("tfparn", ["reuse=6"]), read_manifests([manifest])
+    (cache := ClipCache(tmp_path)).fill(clips)
+    source, asked = takes.Takes(recipe, clips, cache, None, tmp_path), []
+    monkeypatch.setattr(takes, "_read", asked.append)
+    for number in range(9000):
+        source.for_batch(number, None)
+    assert max(Counter(asked).values()) <= 2 * recipe.reuse
