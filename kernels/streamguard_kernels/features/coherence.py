@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamguard_kernels.compiler import Floats, Indices, helper, kernel
-from streamguard_kernels.lanes import LANES, delay, load, root, splat, store
+from streamguard_kernels.lanes import LANES, delay, load, multiply_add, root, splat, store
 from streamguard_kernels.spectrum import Framing
 
 # In bins. At 31.25 Hz a bin, all but the first two are the spacing of some voice's harmonics.
@@ -73,6 +73,7 @@ def _coherence(spectrum: Floats, edges: Indices, past: Floats, out: Floats) -> N
     work = np.empty((len(past), ROWS, LANES), np.float32)
     table = np.empty((VALUES, bands, LANES), np.float32)
     pulses = np.empty((bands, 2 * len(LAGS), LANES), np.float32)
+    locks = np.empty_like(pulses[0])
     rows = table.reshape(-1, LANES)
     for group in range(spectrum.shape[0]):
         frames = min(LANES, len(out) - group * LANES)
@@ -81,15 +82,13 @@ def _coherence(spectrum: Floats, edges: Indices, past: Floats, out: Floats) -> N
             low, high = edges[band], edges[band + 1]
             _bends(work, low, high, MAGNITUDE, FLOOR, table, BENDS * bands + band)
             _bends(work, low, high, FAIR, 1.0, table, (BENDS + 6) * bands + band)
-            for index, lag in enumerate(LAGS):
-                pulse = _likeness(work, low, high, lag, SOFT)
-                _put(pulses, 2 * (band * len(LAGS) + index), pulse)
-                store(table, (PULSES + index) * bands + band, _size(pulse))
-                if index >= PITCH_LAGS:
-                    lock = _size(_likeness(work, low, high, lag, MOVE))
-                    store(table, (LOCKS + index - PITCH_LAGS) * bands + band, lock)
-            _set(table, ARCS * bands + band, _arc(work, low, high, SOFT))
-            _set(table, (ARCS + 2) * bands + band, _arc(work, low, high, MOVE))
+            _set(table, ARCS * bands + band, _across(work, low, high, SOFT, pulses[band]))
+            _set(table, (ARCS + 2) * bands + band, _across(work, low, high, MOVE, locks))
+            for index in range(len(LAGS)):
+                store(table, (PULSES + index) * bands + band, _size(_get(pulses[band], 2 * index)))
+            for index in range(PITCH_LAGS, len(LAGS)):
+                lock = _size(_get(locks, 2 * index))
+                store(table, (LOCKS + index - PITCH_LAGS) * bands + band, lock)
             _spread(work, low, high, norm, table, SPREAD * bands + band)
         _shapes(pulses, table)
         for lane in range(frames):
@@ -158,26 +157,26 @@ def _bends(
 
 
 @helper
-def _likeness(work: Floats, low: int, high: int, lag: int, kind: int) -> Any:
-    mean, total = (splat(0.0), splat(0.0)), splat(FLOOR if kind == SOFT else FLOOR**2)
-    for k in range(low, high):
-        lower, upper = k * ROWS + kind, (k + lag) * ROWS + kind
-        mean = _plus(mean, _against(_get(work, lower), _get(work, upper)))
-        total = total + load(work, lower + 2) * load(work, upper + 2)
-    return _scaled(mean, splat(1.0) / total)
-
-
-@helper
-def _arc(work: Floats, low: int, high: int, kind: int) -> Any:
-    mean, total = (splat(0.0), splat(0.0)), splat(8 * (FLOOR**1.5 if kind == SOFT else FLOOR**3))
-    for lag in LAGS[2:]:
+def _across(work: Floats, low: int, high: int, kind: int, likenesses: Floats) -> Any:
+    """Fill in how alike the angles are at each lag, and return their second difference."""
+    floor = FLOOR if kind == SOFT else FLOOR**2
+    arc, arc_total = (splat(0.0), splat(0.0)), splat(8 * floor**1.5)
+    for index in range(0 if kind == SOFT else PITCH_LAGS, len(LAGS)):
+        mean, total, reach = (splat(0.0), splat(0.0)), splat(floor), LAGS[index] * ROWS
         for k in range(low, high):
             lower = k * ROWS + kind
-            middle, upper = lower + lag * ROWS, lower + 2 * lag * ROWS
-            outer = _times(_get(work, lower), _get(work, upper))
-            mean = _plus(mean, _against(outer, _get(work, middle + 3)))
-            total = total + load(work, lower + 2) * load(work, middle + 2) * load(work, upper + 2)
-    return _scaled(mean, splat(1.0) / total)
+            middle, upper = lower + reach, lower + 2 * reach
+            weight = load(work, lower + 2) * load(work, middle + 2)
+            mean, total = (
+                _plus(mean, _against(_get(work, lower), _get(work, middle))),
+                total + weight,
+            )
+            if index >= PITCH_LAGS:
+                outer = _times(_get(work, lower), _get(work, upper))
+                arc = _plus(arc, _against(outer, _get(work, middle + 3)))
+                arc_total = arc_total + weight * load(work, upper + 2)
+        _put(likenesses, 2 * index, _scaled(mean, splat(1.0) / total))
+    return _scaled(arc, splat(1.0) / arc_total)
 
 
 @helper
@@ -244,13 +243,17 @@ def _scaled(a: Any, factor: Any) -> Any:
 
 @helper
 def _times(a: Any, b: Any) -> Any:
-    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+    return multiply_add(a[0], b[0], splat(-0.0) - a[1] * b[1]), multiply_add(
+        a[0], b[1], a[1] * b[0]
+    )
 
 
 @helper
 def _against(a: Any, b: Any) -> Any:
     """a times the conjugate of b, whose angle is the difference of theirs."""
-    return a[0] * b[0] + a[1] * b[1], a[1] * b[0] - a[0] * b[1]
+    return multiply_add(a[0], b[0], a[1] * b[1]), multiply_add(
+        a[1], b[0], splat(-0.0) - a[0] * b[1]
+    )
 
 
 @helper
