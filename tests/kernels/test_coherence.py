@@ -8,6 +8,7 @@ from scipy import signal
 from helpers import packets
 from streamguard_kernels import Coherence, Extractor, Framing
 from streamguard_kernels.features import coherence as layout
+from streamguard_kernels.features.audible import audible
 
 FRAMING = Framing(512, 512, 160)
 EDGES = (62.5, 500, 1500, 4000)
@@ -93,3 +94,14 @@ def test_pulses_are_more_coherent_than_the_same_harmonics_in_random_phase():
 def test_edges_that_would_read_past_the_spectrum_are_refused(edges):
     with pytest.raises(ValueError, match="expected rising edges"):
         Coherence(FRAMING, edges)
+
+
+@pytest.mark.parametrize("frames_a_row", [1, 2])
+def test_bands_fade_out_as_they_sink_under_the_loudest(frames_a_row):
+    table = np.random.default_rng(0).standard_normal((4, layout.VALUES, 3), np.float32)
+    down_db = np.array([[0, 55, 90], [20, 62.5, 70], [5, 40, 200], [65, 0, 60]])
+    table[:, layout.POWER] = 7 * 10 ** (-down_db / 10)
+    expected = table * ((70 - down_db) / 15).clip(0, 1)[:, None]
+    expected[:, layout.POWER] = -np.log(10) / 10 * down_db.clip(max=70)
+    expected = expected.reshape(4 // frames_a_row, frames_a_row, -1).mean(axis=1)
+    assert_allclose(audible(table.reshape(4, -1), 70.0, frames_a_row), expected, atol=1e-5)

@@ -28,7 +28,12 @@ CPU = torch.device("cpu")
 SMALL = BlockwiseSettings(width=64), CoherenceSettings(width=16, replay=True)
 ENCODER = OwnEncoderSettings(members=SMALL, layers=2)
 VARIANTS = MosaicSettings.model_fields["variant"].annotation.__args__
+MEL = TfparnSettings().features.model_copy(update={"averaged": True})
+PHASE = PhaseCoherence(averaged=True)
+LONG = PhaseCoherence(averaged=True, length=1024, edges_hz=(62, 500, 3400))
 EVERY = [
+    CoherenceSettings(width=16, features=PHASE, more_phases=[LONG], spectrum=MEL),
+    TfparnSettings(layers=1, features=MEL, phase=PHASE, more_phases=[LONG]),
     *SMALL,
     TfparnSettings(layers=1),
     TfparnSettings(layers=1, pooling="mean", phase=PhaseCoherence()),
@@ -66,6 +71,14 @@ def test_pooling_by_block_equals_pooling_over_all_frames(genuine):
     window = frames[0].flatten(0, 1)
     pooled = (network.attention(window).softmax(dim=0) * window).sum(dim=0, keepdim=True)
     torch.testing.assert_close(logits, network.head(pooled))
+
+
+def test_features_that_cannot_lie_side_by_side_are_refused():
+    for kind in (CoherenceSettings, TfparnSettings):
+        with pytest.raises(ValueError, match="on all of a network's features"):
+            kind(more_phases=[LONG])
+    with pytest.raises(ValueError, match="reads every frame"):
+        BlockwiseSettings(features=MEL)
 
 
 def test_tfparn_keeps_its_size():

@@ -1,10 +1,10 @@
 """The lowest layers of Whisper's encoder, on each block's log-Mel frames alone."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -22,6 +22,12 @@ class BlockwiseSettings(PooledSettings):
     features: LogMel = WHISPER_MEL
     width: int = Field(default=384, ge=HEAD_WIDTH, le=2048, multiple_of=HEAD_WIDTH)
     layers: int = Field(default=2, ge=1, le=48)
+
+    @model_validator(mode="after")
+    def _check_rows(self) -> Self:
+        if self.features.averaged:
+            raise ValueError("blockwise reads every frame, as Whisper does; remove `averaged`")
+        return self
 
     def build(self) -> "Blockwise":
         return Blockwise(self)

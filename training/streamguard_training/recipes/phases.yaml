@@ -2,11 +2,11 @@
 extends: parts/calls.yaml
 network:
   architecture: coherence
+  features: {averaged: true}
   more_phases:
-    - {length: 1024, edges_hz: [62, 312, 562, 875, 1250, 1750, 2400, 3400]}
-    - {length: 256, edges_hz: [62, 437, 875, 1375, 2000, 2750, 3500, 5000, 6625]}
-  token: mean
-  spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
+    - {averaged: true, length: 1024, edges_hz: [62, 312, 562, 875, 1250, 1750, 2400, 3400]}
+    - {averaged: true, length: 256, edges_hz: [62, 437, 875, 1375, 2000, 2750, 3500, 5000, 6625]}
+  spectrum: {averaged: true, n_fft: 512, length: 400, window: hann, bands: 80}
   width: 256
   layers: 4
   dilation: 2
@@ -15,7 +15,7 @@ network:
 seed: 31
 steps: 30000
 batch: 64
-reuse: 6
+reuse: 3
 optimiser:
   learning_rate: 1.5e-3
   muon_rate: 1.5e-3
@@ -32,6 +32,6 @@ emphasis: {ElevenLabs: 1.5, Gemini-TTS: 1, OpenAI-TTS: 1.5, Azure-TTS: 1, Google
 augmentation:
   speed: 0.5
   suppressors: [subtraction, afftdn, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, gtcrn]
-validate_every: 1000
+validate_every: 500
 validation_batches: 10
 calibration_batches: 24
