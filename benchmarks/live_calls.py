@@ -2,7 +2,8 @@
 
 python benchmarks/live_calls.py [CALLS] [SECONDS] [PLATFORM...]
 
-With `siprec`, each call has two legs that both speak all the time.
+With `siprec`, each call has two legs that both speak all the time. To see an overload, ask for more
+`stream` calls than the machine can take, perhaps with a slow model in STREAMGUARD_MODEL.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ import uuid
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import aiohttp
 import numpy as np
 
 from common import COMMAND, EXAMPLES
@@ -50,7 +52,7 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
     for platform in PLATFORMS:
         spoken = play_call.packets(EXAMPLES / "genuine.flac", platform)[12:-13]
         audio[platform] = [spoken[n % len(spoken)] for n in range(round(seconds / PACKET_S))]
-    began, delays, endings, summaries, errors = {}, [], [], [], []
+    began, delays, endings, summaries, errors, refused = {}, [], [], [], [], []
 
     async def call(number: int) -> None:
         await asyncio.sleep(min(5, seconds / 8) * number / calls + 0.003 * (number % 7))
@@ -59,10 +61,13 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
         if platform == "siprec":
             return await play_siprec.play(addresses["sip"], [audio["rtp"]] * 2, call_id)
         address = addresses.get(platform, addresses["websocket"])
-        await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
+        try:
+            await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
+        except aiohttp.ClientError:  # at the handshake, or by closing straight after it
+            refused.append(call_id)
 
     async def listen() -> None:
-        while len(summaries) < legs and (line := await server.stdout.readline()):
+        while len(summaries) + len(refused) < legs and (line := await server.stdout.readline()):
             event = json.loads(line)
             is_rtp = "/" in event["source"]
             elapsed_s = time.monotonic() - began.get(event["source"].split("/")[-1][:8], 0)
@@ -89,7 +94,9 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
         server.terminate()
         await server.wait()
     heard_s = sum(summary["duration_s"] * summary["heard_fraction"] for summary in summaries)
-    log(f"{len(summaries)} summaries, {legs * seconds - heard_s:.2f} s lost, errors: {errors}")
+    lost_s = len(summaries) * seconds - heard_s
+    log(f"{len(summaries)} summaries, {len(refused)} refused, {lost_s:.2f} s lost")
+    log(f"{len(errors)} errors: {sorted(set(errors))[:3]}")
     median, tail, worst = 1000 * np.percentile(delays, (50, 99, 100))
     log(f"{len(delays)} verdicts, in ms: median {median:.0f}, p99 {tail:.0f}, worst {worst:.0f}")
     log(f"slowest summary after a hang-up: {1000 * max(endings, default=0):.0f} ms")

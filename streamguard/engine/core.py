@@ -37,6 +37,11 @@ class Engine:
             self.rates = ()  # they were measured at the model's own
         self._scorer = WindowScorer(model.network, choose_device(compute))
 
+    @property
+    def stream_cost(self) -> float:
+        """The share of one thread that a stream of unbroken speech takes in a pool."""
+        return self._scorer.stream_cost
+
     def open(self, sample_rate: int, channel: int) -> StreamState:
         """The state of a new stream, for those who call `step` themselves."""
         rate = check_rate(sample_rate)

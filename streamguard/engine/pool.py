@@ -24,7 +24,7 @@ BACKLOG_S = 120
 BACKLOG_RATE = 48_000  # at higher rates the backlog is shorter, not larger
 MOST_LOAD = 0.85  # the share of the time that live audio may keep the worker busy
 LOAD_MEMORY_S = 1
-SMALLEST_SHARE = 16  # streams worth a thread
+SMALLEST_SHARE_S = 0.03  # of work, to be worth a thread
 DROPPED = "scoring fell too far behind"
 
 
@@ -44,7 +44,7 @@ class _Lane:
         self.inbox = deque[_Waiting]()
         self.outbox = asyncio.Queue[Verdict | Exception | None]()
         self.backlog = 0  # samples
-        self.closed = False
+        self.closed = self.begun = False
         self.cut_short: str | None = None
         self.summary = state.summary
         self.delay_s = 0.0
@@ -166,8 +166,10 @@ class Pool:
         self._lanes: list[_Lane] = []
         self._load = 0.0
         self._running = False
+        self._stream_cost = 0.0
 
     async def __aenter__(self) -> Self:
+        self._stream_cost = await asyncio.to_thread(lambda: self._engine.stream_cost)
         self._running = True
         self._task = asyncio.create_task(self._run())
         return self
@@ -189,7 +191,8 @@ class Pool:
     @property
     def overloaded(self) -> bool:
         """Whether another stream would make the verdicts of the others late."""
-        return self._load > MOST_LOAD
+        coming = sum(not lane.begun for lane in self._lanes)
+        return self._load + coming * self._stream_cost / self._threads > MOST_LOAD
 
     async def _run(self) -> None:
         with ThreadPoolExecutor(self._threads, "streamguard") as worker:
@@ -213,6 +216,10 @@ class Pool:
         due = {lane: lane.due_since() for lane in self._lanes if lane.is_due}
         feeds, audio_s = [], 0.0
         for lane in due:
+            # The mean would show new streams too late to refuse the rest of a rush.
+            if not (lane.begun or lane.closed):
+                self._load += self._stream_cost / self._threads
+            lane.begun = True
             parts = lane.take(BLOCK_S + CATCH_UP_S / len(due))
             feeds.append(Feed(lane.state, parts, lane.closed and not lane.inbox, lane.cut_short))
         outcomes = await self._step_in_shares(worker, feeds)
@@ -223,7 +230,8 @@ class Pool:
         return audio_s
 
     async def _step_in_shares(self, worker: ThreadPoolExecutor, feeds: list[Feed]) -> list[Outcome]:
-        size = max(-(-len(feeds) // self._threads), SMALLEST_SHARE)
+        fewest = SMALLEST_SHARE_S / (self._stream_cost * BLOCK_S)
+        size = math.ceil(max(len(feeds) / self._threads, fewest, 1))
         shares = [feeds[start : start + size] for start in range(0, len(feeds), size)]
         loop = asyncio.get_running_loop()
         stepped = await asyncio.gather(*(loop.run_in_executor(worker, step, s) for s in shares))

@@ -1,14 +1,16 @@
 """The rolling window, and the batched inference that scores it for many streams at once."""
 
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from streamguard.audio.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS
+from streamguard.audio.timing import BLOCK_S, BLOCK_SAMPLES, WINDOW_BLOCKS, WINDOW_S
 from streamguard.engine.gate import GateState, SpeechGate
 from streamguard.engine.threads import run_on
 from streamguard.features.blocks import Block, BlockCutter
@@ -62,6 +64,20 @@ class WindowScorer:
         silence = BlockCutter(self.features).push(np.zeros(BLOCK_SAMPLES, np.float32))
         self._advance([(Window(), silence)])
         self._encode(silence)
+
+    @cached_property
+    def stream_cost(self) -> float:
+        """The share of one thread that a stream of unbroken speech takes, timed on first use."""
+        return min(run_on(self._device, self._time_a_batch) for _ in range(3)) / WINDOW_S
+
+    @torch.inference_mode()
+    def _time_a_batch(self) -> float:
+        buzz = np.resize(np.linspace(-1, 1, 128, dtype=np.float32), WINDOW_BLOCKS * BLOCK_SAMPLES)
+        began = time.perf_counter()
+        blocks = BlockCutter(self.features).push(buzz)
+        self._gate.find_speech([(GateState(), blocks)])
+        self._classify([self._encode(blocks)] * len(blocks))
+        return time.perf_counter() - began
 
     def advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[WindowScore]]:
         """Move each window over its new blocks, with a score for each block."""

@@ -31,7 +31,7 @@ async def drained(stream):
 
 
 def test_pooled_streams_match_plain_ones(detector, genuine, synthetic, monkeypatch):
-    monkeypatch.setattr(pool_module, "SMALLEST_SHARE", 1)
+    monkeypatch.setattr(pool_module, "SMALLEST_SHARE_S", 0)
     mulaw = b"".join(play_call.packets(GENUINE, "rtp"))
     clips = [genuine, np.tile(synthetic, 3)]
 
@@ -112,6 +112,25 @@ def test_only_live_audio_overloads_the_pool(detector, monkeypatch, streams, audi
                 return True in seen
 
     assert in_pool(detector, job) == (streams > 1)
+
+
+@pytest.mark.parametrize("threads, room", [(1, 9), (2, 18)])
+def test_a_rush_of_streams_overloads_the_pool_before_any_is_scored(
+    detector, monkeypatch, threads, room
+):
+    monkeypatch.setattr(type(detector), "stream_cost", 0.099)
+    monkeypatch.setattr(pool_module, "LOAD_MEMORY_S", 1e9)
+
+    async def rush():
+        async with streamguard.Pool(detector, threads) as pool:
+            opened = []
+            while not pool.overloaded:
+                opened.append(pool.stream())
+                opened[-1].skip(8000, lost=False)
+            await anext(aiter(opened[-1]))
+            return len(opened), pool.overloaded
+
+    assert asyncio.run(rush()) == (room, True)
 
 
 def test_a_failure_reaches_its_own_reader_and_ends_no_other_call(detector, genuine, monkeypatch):
