@@ -18,7 +18,6 @@ PEAK_FREE_S = 30
 # In units of the score.
 HYSTERESIS = 0.75  # of `genuine`; `spoof` holds down to half its threshold
 PEAK_DISCOUNT = 0.3  # for each factor of e by which the speech is longer than PEAK_FREE_S
-FIRST_IMPRESSION_MARGIN = 1.5  # beyond the threshold, for an alert before the first full window
 BELOW_FLAGGED = 0.01  # a doubt ranks under any flagged stretch
 CHANGE_MARGIN = 2.0  # by which windows of one voice may differ
 CHANGE_LIMIT = 6.0  # the summed excess over that margin which means another voice
@@ -165,8 +164,8 @@ class Smoother:
         self.whole.add(logit, replay, window_s)
         score, previous = self._score(self._recent), self._label
         margin = stretch_margin(self.calibration, self._score(self.whole))
-        if self.whole.speech_s < WINDOW_S:  # or the summary would often withdraw the alert
-            margin = FIRST_IMPRESSION_MARGIN
+        if self.whole.speech_s < WINDOW_S:
+            margin = self.calibration.first_margin
         self._label = judge(self.calibration, score, self._recent.speech_s, previous, margin)
         self._disputed = self._label == previous == "spoof" and self._disputes(logit)
         self._note_suspicion(score)

@@ -20,6 +20,8 @@ class Calibration(Settings):
     genuine_at: float = Field(le=0)
     # A long call offers many chances to be wrong, so a stretch that is unlike the rest needs more.
     stretch_margin: float = Field(ge=0)
+    # The same for an alert before the first full window, which the summary would often withdraw.
+    first_margin: float = Field(default=1.5, ge=0)
     replay: tuple[float, float] | None = None  # the slope and offset of the replay logit
     replay_at: float | None = None  # the replay score from which a voice is not cleared
 
@@ -49,7 +51,7 @@ class Calibration(Settings):
 
 def averaged(calibrations: Sequence[Calibration]) -> Calibration:
     """For the mean of several logits, each already multiplied by its own slope."""
-    names = ("offset", "half_trust_s", "spoof_at", "genuine_at", "stretch_margin")
+    names = ("offset", "half_trust_s", "spoof_at", "genuine_at", "stretch_margin", "first_margin")
     means = {name: fmean(getattr(each, name) for each in calibrations) for name in names}
     slopes, offsets = ([each.replay[n] for each in calibrations if each.replay] for n in (0, 1))
     limits = [each.replay_at for each in calibrations if each.replay_at is not None]

@@ -6,11 +6,14 @@ import soundfile
 
 import streamguard
 from helpers import command
+from streamguard.engine.windows import WindowScore
 from streamguard.errors import TrainingError
 from streamguard.models.architectures.blockwise import BlockwiseSettings
 from streamguard.models.architectures.coherence import CoherenceSettings
 from streamguard.models.architectures.fusion import FusionSettings
-from streamguard_training.calibration.fitting import calibrated_header
+from streamguard.models.calibration import Calibration
+from streamguard_training.calibration.alarms import lowest_first_margin, outcome
+from streamguard_training.calibration.fitting import calibrated_header, minimise_cllr
 from streamguard_training.calibration.recalibrate import recalibrate
 from streamguard_training.data.manifest import Clip, read_manifests
 from streamguard_training.fit.batches.trials import Trials
@@ -27,15 +30,17 @@ def ratios(seed):
     return np.random.default_rng(seed).normal(np.where(SPOOFED, 2, -2), 2)
 
 
+def header_of(network, channels, replays=None):
+    return calibrated_header(network, minimise_cllr(Trials.joined(channels)), channels, replays)
+
+
 def accused(detector, path):
     scan = detector.scan(path)
     return any([verdict.alert for verdict in scan]) or scan.summaries[0].label == "spoof"  # noqa: C419
 
 
 def test_calibration_recovers_a_known_likelihood_ratio():
-    header = calibrated_header(
-        BlockwiseSettings(), [trials(3 * ratios(0) + 5)], trials(ratios(1) / 2)
-    )
+    header = header_of(BlockwiseSettings(), [trials(3 * ratios(0) + 5)], trials(ratios(1) / 2))
     fitted = header.calibration
     assert [fitted.score(3 * ratio + 5, 4) for ratio in (-2, 2)] == pytest.approx([-2, 2], abs=0.1)
     assert np.mean(ratios(0)[~SPOOFED] >= fitted.spoof_at) == pytest.approx(0.005, abs=0.001)
@@ -45,7 +50,7 @@ def test_calibration_recovers_a_known_likelihood_ratio():
 def test_short_speech_is_discounted_as_much_as_it_deserves():
     speech_s = np.random.default_rng(3).choice(np.float32([0.5, 1, 4]), SPOOFED.size)
     logits = (ratios(0) * (speech_s + 1.2) / speech_s).astype(np.float32)
-    fitted = calibrated_header(
+    fitted = header_of(
         BlockwiseSettings(), [Trials(logits[:, None], NO_LINES, speech_s, SPOOFED, logits)]
     )
     assert fitted.calibration.half_trust_s == pytest.approx(1.2, abs=0.15)
@@ -54,7 +59,7 @@ def test_short_speech_is_discounted_as_much_as_it_deserves():
 def test_a_fusion_weighs_each_member_by_what_it_knows():
     fusion = FusionSettings(members=(BlockwiseSettings(),) * 3, weights=(1, 1, 1))
     noise = np.random.default_rng(2).normal(size=SPOOFED.size)
-    header = calibrated_header(fusion, [trials(ratios(0), 3 * ratios(1), noise)])
+    header = header_of(fusion, [trials(ratios(0), 3 * ratios(1), noise)])
     assert header.network.weights == pytest.approx((0.75, 0.25, 0), abs=0.02)
 
 
@@ -63,13 +68,27 @@ def test_a_line_that_erases_the_cues_is_not_trusted():
     lines = np.eye(5)[np.arange(SPOOFED.size) // 2 % 2 * 4]
     logits = np.where(lines[:, 4], np.random.default_rng(1).normal(-3, 2, SPOOFED.size), ratios(0))
     given = Trials(lines * logits[:, None], lines, np.full(SPOOFED.size, 4.0), SPOOFED, logits)
-    header = calibrated_header(CoherenceSettings(lines={}), [given])
+    header = header_of(CoherenceSettings(lines={}), [given])
     fitted = header.network.lines
     scores = [
         header.calibration.score(-5 * fitted.slopes[line] + fitted.offsets[line], 4)
         for line in (0, 4)
     ]
     assert scores == pytest.approx([-5, 0], abs=0.25)
+
+
+def test_the_first_margin_is_the_least_that_leaves_no_early_alert_withdrawn():
+    def call(*logits):
+        return [WindowScore(0, logit, min(n, 8) / 2) for n, logit in enumerate(logits, 1)]
+
+    old = Calibration(
+        slope=1, offset=0, half_trust_s=0, spoof_at=2, genuine_at=-1, stretch_margin=1
+    )
+    fickle, fake = call(*[4.5] * 5, *[0.0] * 20), call(*[6.0] * 25)
+    assert outcome(old, fickle) == (True, "uncertain")
+    fitted = lowest_first_margin(old, [[fickle], [fake]])
+    assert fitted.first_margin == pytest.approx(2.5, abs=0.02)
+    assert [outcome(fitted, each[:4])[0] for each in (fickle, fake)] == [False, True]
 
 
 def test_two_legs_need_the_callers_channel(genuine, synthetic, tmp_path):

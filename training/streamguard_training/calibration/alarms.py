@@ -1,8 +1,9 @@
-"""The spoof threshold at which the smoother accuses few enough genuine recordings."""
+"""The thresholds at which the smoother raises few enough wrong alerts on whole recordings."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from streamguard.audio.timing import WINDOW_BLOCKS
 from streamguard.engine.smoother import Smoother
 from streamguard.engine.windows import WindowScore
 from streamguard.errors import TrainingError
@@ -29,14 +30,38 @@ def lowest_threshold(
     old: Calibration, recordings: Sequence[Recording], allowed: int, low: float
 ) -> Calibration:
     """From `low` upwards, the first at which no more than `allowed` recordings are accused."""
+    return _lowest("spoof_at", old, accused, recordings, allowed, low)
+
+
+def lowest_first_margin(old: Calibration, recordings: Sequence[Recording]) -> Calibration:
+    """The first at which no recording's first impression raises an alert that it then withdraws."""
+    return _lowest("first_margin", old, withdrawn, recordings, 0, 0)
+
+
+def _lowest(
+    field: str,
+    old: Calibration,
+    fails: Callable[[Calibration, Recording], bool],
+    recordings: Sequence[Recording],
+    allowed: int,
+    low: float,
+) -> Calibration:
     high = HIGHEST_THRESHOLD
     while high - low > 0.01:
-        tried = old.model_copy(update={"spoof_at": (low + high) / 2})
-        if len(failed := [each for each in recordings if accused(tried, each)]) > allowed:
-            low, recordings = tried.spoof_at, failed  # the rest pass any higher threshold too
+        tried = old.model_copy(update={field: (middle := (low + high) / 2)})
+        if len(failed := [each for each in recordings if fails(tried, each)]) > allowed:
+            low, recordings = middle, failed  # the rest pass any higher value too
         else:
-            high = tried.spoof_at
-    return old.model_copy(update={"spoof_at": high})
+            high = middle
+    return old.model_copy(update={field: high})
+
+
+def withdrawn(calibration: Calibration, recording: Recording) -> bool:
+    return any(
+        outcome(calibration, windows[: WINDOW_BLOCKS - 1])[0]
+        and outcome(calibration, windows)[1] != "spoof"
+        for windows in ([w for w in channel if w.logit is not None] for channel in recording)
+    )
 
 
 def accused(calibration: Calibration, recording: Recording) -> bool:

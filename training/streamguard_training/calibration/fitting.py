@@ -48,16 +48,12 @@ class Fit(NamedTuple):
 
 def calibrated_header(
     network: Architecture,
+    fit: Fit,
     channels: Sequence[Trials],
     replays: Trials | None = None,
-    fit: Fit | None = None,
 ) -> Header:
-    """The settings, with the weights of their terms fitted, and their calibration.
-
-    `channels` set the thresholds, and unless there is a `fit` also the scores.
-    """
+    """The settings and calibration that give the scores of `fit`. `channels` set the thresholds."""
     trials = Trials.joined(channels)
-    fit = fit or minimise_cllr(trials)
     shares, line_offsets = (part / fit.slope for part in (fit.weights, fit.line_offsets))
     replay = replay_at = None
     if replays:

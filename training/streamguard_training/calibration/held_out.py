@@ -1,12 +1,13 @@
 """The calibration that ends a training run: on whole calls, through each kind of line."""
 
+import math
 from collections.abc import Sequence
 
 from streamguard.models.architecture import Architecture
 from streamguard.models.network import LINES, Network
 from streamguard.models.store import Header
 from streamguard_training.augment.chain import Augmentation, Augmenter
-from streamguard_training.calibration.alarms import lowest_threshold, outcome
+from streamguard_training.calibration.alarms import lowest_first_margin, lowest_threshold, outcome
 from streamguard_training.calibration.calls import Call, Calls
 from streamguard_training.calibration.fitting import calibrated_header, minimise_cllr
 from streamguard_training.console import console
@@ -40,11 +41,14 @@ def header_for(network: Architecture, calls: Sequence[Call], replays: Trials | N
     fit = minimise_cllr(of_both_labels([call.summaries() for call in calls]))
     lines = {LINES[n]: [c for c in calls if c.line == n] for n in sorted({c.line for c in calls})}
     channels = [Trials.joined([call.whole() for call in own]) for own in lines.values()]
-    header = calibrated_header(network, channels, replays, fit)
+    header = calibrated_header(network, fit, channels, replays)
     scores = {id(call): call.scores(fit.logits(call.windows)) for call in calls}
     genuine = [[scores[id(call)]] for call in calls if call.clip.label == "genuine"]
     allowed, lowest = int(ACCUSED_SHARE * len(genuine)), header.calibration.spoof_at
-    calibration = lowest_threshold(header.calibration, genuine, allowed, lowest)
+    # First impressions are ruled out while the threshold is found, and then let in as far as safe.
+    patient = header.calibration.model_copy(update={"first_margin": math.inf})
+    calibration = lowest_threshold(patient, genuine, allowed, lowest)
+    calibration = lowest_first_margin(calibration, [[own] for own in scores.values()])
 
     def rates(some: Sequence[Call]) -> str:
         labels = {

@@ -69,13 +69,13 @@ def _refit(model: Model, clips: list[Clip], compute: str) -> Header:
         heard = list(calls.through(Augmenter(Augmentation(), (), cache), count))
     trials = of_both_labels([call.whole() for call in heard])
     fit = minimise_cllr(of_both_labels([call.summaries() for call in heard]))
-    header = calibrated_header(model.header.network, [trials], fit=fit)
+    header = calibrated_header(model.header.network, fit, [trials])
     if trials.eer >= 45 or header.calibration.slope < 1e-6:
         raise TrainingError(
             f"the model cannot tell these spoofs from genuine speech (EER {trials.eer:.0f} %); "
             "check the labels, or use `streamguard train finetune`"
         )
-    kept = model.header.calibration.model_dump(include={"replay", "replay_at"})
+    kept = model.header.calibration.model_dump(include={"replay", "replay_at", "first_margin"})
     calibration = header.calibration.model_copy(update=kept)
     return header.model_copy(update={"calibration": calibration})
 
