@@ -9,7 +9,7 @@ from streamguard.models.network import LINES
 from streamguard_training.augment import codecs
 from streamguard_training.augment.chain import Augmentation, Augmenter, Chances
 from streamguard_training.augment.playback import loudspeaker
-from streamguard_training.augment.suppressors import SUPPRESSORS
+from streamguard_training.augment.suppressors import SUPPRESSORS, masked
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
 from streamguard_training.fit.batches.targets import line_of
@@ -68,12 +68,12 @@ def test_a_speech_codec_keeps_the_voice_and_conceals_lost_packets(codec, rate):
     assert 0.3 < likeness(lossy, voice) < likeness(whole, voice)
 
 
-@pytest.mark.parametrize("name", ["subtraction", "afftdn", "speex", "webrtc"])
+@pytest.mark.parametrize("name", ["subtraction", "afftdn", "speex", "webrtc", "mask"])
 def test_a_suppressor_lowers_the_noise_and_keeps_the_voice(name, genuine):
     require_library("speexdsp")
     rng, voice = np.random.default_rng(1), np.pad(genuine, (32_000, 0))
     noisy = np.float32(voice + rng.normal(0, genuine.std() / 10, voice.size))
-    cleaned = SUPPRESSORS[name](noisy, [], rng)
+    cleaned = masked(noisy, voice, rng) if name == "mask" else SUPPRESSORS[name](noisy, [], rng)
 
     def contrast(samples):
         return samples[32_000:].std() / samples[20_000:30_000].std()

@@ -22,7 +22,7 @@ from streamguard_training.augment.signals import (
     resampled,
     scaled_under,
 )
-from streamguard_training.augment.suppressors import NEURAL, SUPPRESSORS, Suppressor
+from streamguard_training.augment.suppressors import NEURAL, SUPPRESSORS, Suppressor, masked
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
 
@@ -136,8 +136,11 @@ class Augmenter:
         """With noise of its own to remove, since that is when a suppressor marks the voice."""
         samples, rng, voice.noisy = voice.samples, voice.rng, True
         noise = self.acoustics.background(SETTLING + samples.size, rng)
-        mixed = np.pad(samples, (SETTLING, 0)) + scaled_under(noise, samples, rng.uniform(2, 28))
+        clean = np.pad(samples, (SETTLING, 0))
+        mixed = clean + scaled_under(noise, samples, rng.uniform(2, 28))
         name = self._settings.suppressors[rng.integers(len(self._settings.suppressors))]
+        if name == "mask":
+            return masked(mixed, clean, rng)[SETTLING : mixed.size]
         heard = normalised(mixed) * np.float32(rng.uniform(0.15, 0.8))
         return SUPPRESSORS[name](heard, self._models[name], rng)[SETTLING : mixed.size]
 

@@ -11,19 +11,33 @@ import av.filter
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
-from scipy import fft, signal
+from scipy import fft, ndimage, signal
 
 from streamguard.audio.timing import SAMPLE_RATE
 from streamguard_training.augment.codecs import joined, mono_frame
 from streamguard_training.augment.signals import Samples, from_db, from_pcm, pcm_frames, resampled
 from streamguard_training.runtimes import data_extra, onnx_session, system_library
 
-Suppressor = Literal["subtraction", "afftdn", "speex", "webrtc", "rnnoise", "gtcrn", "dtln"]
+Suppressor = Literal["subtraction", "afftdn", "speex", "webrtc", "rnnoise", "gtcrn", "dtln", "mask"]
 NEURAL = ("rnnoise", "gtcrn", "dtln")  # these take model files from the corpus
 FRAME = 512
 SPEEX_SET_NOISE_SUPPRESS = 18
 
 _session = cache(onnx_session)
+
+
+def masked(mixed: Samples, voice: Samples, rng: Generator) -> np.ndarray:
+    """What neural suppressors aim at, for a fraction of their cost: a mask made from the clean
+    voice, with errors. It leaves no noise to hear, but the noise's mark on the phase."""
+    size = int(rng.choice([320, FRAME]))
+    heard, clean = (signal.stft(np.pad(x, (0, FRAME)), nperseg=size)[2] for x in (mixed, voice))
+    blur = rng.uniform(0, 1.2, 2)  # in bins and in frames
+    wanted, noise = (ndimage.gaussian_filter(np.abs(x) ** 2, blur) for x in (clean, heard - clean))
+    errors = ndimage.gaussian_filter(rng.standard_normal((2, *heard.shape)), (0, 2, 0.7))
+    errors *= rng.uniform(0, 1) / errors.std()
+    share = wanted / (wanted + noise * np.exp(errors[0]) + 1e-20)
+    mask = share ** rng.uniform(0.4, 1.1) * np.exp(1j * errors[1] * (1 - share))
+    return np.asarray(signal.istft(heard * mask, nperseg=size)[1])
 
 
 def _subtraction(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:

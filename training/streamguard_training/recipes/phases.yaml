@@ -1,5 +1,5 @@
 # The phase network on frames of three lengths, from scratch and on real lines.
-extends: parts/calls.yaml
+extends: parts/varied-calls.yaml
 network:
   architecture: coherence
   features: {averaged: true}
@@ -23,15 +23,7 @@ optimiser:
   warmup_share: 0.05
   fall_steps: 1500
   weight_decay: 0.12
-loss:
-  focal_gamma: 0
-  pairwise_weight: 0
-playback: 0.06
 imitations: 0.08
-emphasis: {ElevenLabs: 1.5, Gemini-TTS: 1, OpenAI-TTS: 1.5, Azure-TTS: 1, Google-Cloud: 1, Kokoro: 1}
-augmentation:
-  speed: 0.5
-  suppressors: [subtraction, afftdn, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, gtcrn]
 validate_every: 500
 validation_batches: 10
 calibration_batches: 24
