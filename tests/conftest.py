@@ -3,36 +3,19 @@ import soundfile
 from playwright.sync_api import sync_playwright
 
 import streamguard
-from streamguard.models.store import Model, read_model, write_model
 
 pytest.register_assert_rewrite("helpers", "serving")
 
-from helpers import GENUINE, SYNTHETIC, manifest_of, read, require, run_stream  # noqa: E402
+from helpers import GENUINE, SYNTHETIC, manifest_of, read, require  # noqa: E402
 from serving import serving  # noqa: E402
 
 
-@pytest.fixture(scope="session")
-def shipped():
-    return streamguard.load(compute="cpu")
-
-
 @pytest.fixture(scope="session", autouse=True)
-def detector(shipped, genuine, synthetic, tmp_path_factory):
-    """The default weights, recalibrated so that the examples score -5 and 9, for commands too.
-
-    Tests of the engine then hold for any weights. Tests of accuracy use `shipped`.
-    """
-    low, high = (run_stream(shipped, [clip])[1].spoof_score for clip in (genuine, synthetic))
-    model, gain = read_model("default"), 14 / (high - low)
-    old = model.header.calibration
-    offset = gain * (old.offset - low / old.trust(5)) - 5 / old.trust(5)
-    calibration = old.model_copy(update={"slope": gain * old.slope, "offset": offset})
-    header = model.header.model_copy(update={"calibration": calibration})
-    write_model(path := tmp_path_factory.mktemp("model") / "sure", Model(header, model.network))
+def detector():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("STREAMGUARD_MODEL", str(path))
+        patch.delenv("STREAMGUARD_MODEL", raising=False)
         patch.setenv("STREAMGUARD_STORE", "none")  # or `serve` would write to the user's data
-        yield streamguard.load(path, "cpu")
+        yield streamguard.load(compute="cpu")
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,10 @@ class LogMel(Framed):
     # Resamplers roll off above this, which would tell a network the source's sample rate.
     top_hz: float = Field(default=7200, gt=0)
 
+    @property
+    def width(self) -> int:
+        return self.bands
+
     @model_validator(mode="after")
     def _check_framing(self) -> "LogMel":
         _filterbank(self)

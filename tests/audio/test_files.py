@@ -78,8 +78,8 @@ def test_every_lossless_form_gives_the_same_verdicts(detector, tmp_path, name, o
         ("a.g722", ""),
     ],
 )
-def test_lossy_forms_are_heard_whole_and_not_accused(shipped, tmp_path, name, options):
-    scan = scanned(shipped, ffmpeg(tmp_path / name, options))[1]
+def test_lossy_forms_are_heard_whole_and_not_accused(detector, tmp_path, name, options):
+    scan = scanned(detector, ffmpeg(tmp_path / name, options))[1]
     (summary,) = scan.summaries
     assert summary.duration_s == pytest.approx(5.3, abs=0.15)
     assert (summary.heard_fraction, scan.damage) == (1, None)

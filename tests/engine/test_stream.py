@@ -12,8 +12,10 @@ from helpers import GENUINE, ROOT, SYNTHETIC, assert_same_verdicts, packets, rea
 
 
 @pytest.mark.parametrize("rate", [16_000, 44_100, 48_000])
-def test_the_shipped_model_tells_the_examples_apart(shipped, rate):
-    real, fake = (run_stream(shipped, [read(path, rate)], rate)[1] for path in (GENUINE, SYNTHETIC))
+def test_the_shipped_model_tells_the_examples_apart(detector, rate):
+    real, fake = (
+        run_stream(detector, [read(path, rate)], rate)[1] for path in (GENUINE, SYNTHETIC)
+    )
     assert real.spoof_score < 0 and real.alerts == 0
     assert fake.label == "spoof"
 
@@ -96,10 +98,10 @@ def test_level_does_not_move_the_score(detector, genuine, gain):
     assert_same_verdicts(scaled, run_stream(detector, [genuine])[0], 0.1)
 
 
-def test_a_quiet_16_bit_copy_scores_alike(shipped, genuine, synthetic):
+def test_a_quiet_16_bit_copy_scores_alike(detector, genuine, synthetic):
     for clip in (genuine, synthetic):
         loud, quiet = ((clip * scale).round().astype(np.int16) for scale in (30_000, 3000))
-        scores = [run_stream(shipped, [copy])[1].spoof_score for copy in (loud, quiet)]
+        scores = [run_stream(detector, [copy])[1].spoof_score for copy in (loud, quiet)]
         assert abs(scores[0] - scores[1]) < 0.5
 
 

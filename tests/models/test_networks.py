@@ -81,6 +81,19 @@ def test_features_that_cannot_lie_side_by_side_are_refused():
         BlockwiseSettings(features=MEL)
 
 
+def test_a_phase_network_inherits_across_features_and_widths(genuine):
+    source, plain = built(SMALL[1]), PhaseCoherence(length=1024, edges_hz=LONG.edges_hz)
+    source.state_dict()["stem.1.weight"][:, 456:] = source.state_dict()["stem.1.weight"][:, :456]
+    heir = CoherenceSettings(width=16, replay=True, features=plain, more_phases=[PhaseCoherence()])
+    (heir := heir.build().eval()).load_state_dict(heir.inherited_weights(source))
+    inputs, windows = inputs_of(heir, genuine), window_table([range(8)])
+    torch.testing.assert_close(heir(inputs, windows).logits, source(inputs, windows).logits)
+    narrow = CoherenceSettings(width=8, features=PHASE, more_phases=[LONG]).build()
+    narrow.load_state_dict(narrow.inherited_weights(source))
+    middle_taps = narrow.layers[0][0].weight[:, 8:16], source.layers[0][0].weight[:8, 16:24]
+    assert torch.equal(*middle_taps)
+
+
 def test_tfparn_keeps_its_size():
     assert sum(weight.numel() for weight in TfparnSettings().build().parameters()) == 4_846_275
 

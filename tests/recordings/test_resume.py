@@ -119,8 +119,8 @@ def test_a_kill_while_rows_are_replaced_loses_nothing(scan, case, monkeypatch, v
 
 def test_naming_another_model_is_refused(scan, case):
     scan("calls", "--output", "out.csv")
-    with pytest.raises(StreamguardError, match="was begun with the model sure"):
-        scan("calls", "--output", "out.csv", "--resume", "--model", "default")
+    with pytest.raises(StreamguardError, match="was begun with the model coherence"):
+        scan("calls", "--output", "out.csv", "--resume", "--model", "fused")
 
 
 def test_a_chosen_threshold_reaches_workers_and_the_report_and_must_be_repeated(scan, case):

@@ -42,7 +42,7 @@ def read_frames(file: BinaryIO) -> Iterator[Frame]:
         raise AudioError("it is not a pcap or pcapng capture; save it as one")
     try:
         yield from _pcapng(file) if magic == SECTION else _pcap(file, *PCAP[magic])
-    except (struct.error, IndexError):
+    except struct.error, IndexError:
         raise CutShortError from None
 
 

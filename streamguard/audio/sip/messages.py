@@ -80,7 +80,7 @@ def read_body(message: Message) -> Body:
         for part in whole.walk():
             if isinstance(content := part.get_payload(decode=True), bytes):
                 texts.setdefault(part.get_content_type(), content.decode(errors="replace"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ProtocolError("the multipart body is malformed") from None
     if whole.get_content_maintype() == "multipart" and not whole.is_multipart():
         raise ProtocolError("the multipart body lacks the boundary that its Content-Type names")

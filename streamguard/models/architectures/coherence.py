@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from streamguard.features.kinds import LogMel, PhaseCoherence, shared_rows
-from streamguard.models.network import Inputs
+from streamguard.models.network import Inputs, Network
 from streamguard.models.parts.layers import Dilated, below_peak
 from streamguard.models.parts.pooled import BLOCK_TOKENS, Pooled, PooledSettings
 
@@ -36,9 +36,10 @@ class CoherenceNetwork(Pooled):
         super().__init__()
         width, self._mel = settings.width, settings.spectrum
         self._phases = (settings.features, *settings.more_phases)
-        self.features = (*self._phases, self._mel) if self._mel else self._phases
-        values = sum(phase.width for phase in self._phases) + (self._mel.bands if self._mel else 0)
-        values *= settings.features.rows // BLOCK_TOKENS
+        self.features = framed = (*self._phases, self._mel) if self._mel else self._phases
+        self.frame_widths = {f.model_copy(update={"averaged": False}): f.width for f in framed}
+        self.rows_a_token = settings.features.rows // BLOCK_TOKENS
+        values = self.rows_a_token * sum(feature.width for feature in framed)
         self.stem = nn.Sequential(
             nn.BatchNorm1d(values, affine=False),
             nn.Linear(values, width, bias=False),
@@ -67,3 +68,27 @@ class CoherenceNetwork(Pooled):
         for layer in self.layers:
             states.append(states[-1] + layer(states[-1]).view(shape))
         return states
+
+    def inherited_weights(self, source: Network) -> dict[str, Tensor]:
+        """Of a wider network the first channels, and no weight on a feature that it lacks."""
+        state, own = source.state_dict(), self.state_dict()
+        if not isinstance(source, CoherenceNetwork):
+            return state
+        if source.features != self.features:
+            state |= self.stem[0].state_dict(prefix="stem.0.")
+            state["stem.1.weight"] = self._stem_from(source)
+        for name, layer in source.named_modules():
+            if isinstance(layer, Dilated):
+                taps = state[f"{name}.weight"].unflatten(1, (3, -1))
+                state[f"{name}.weight"] = taps[..., : self.width].flatten(1)
+        return {n: w[tuple(map(slice, own[n].shape))] for n, w in state.items() if n in own}
+
+    def _stem_from(self, source: "CoherenceNetwork") -> Tensor:
+        weight = source.state_dict()["stem.1.weight"]
+        weight = weight.unflatten(1, (source.rows_a_token, -1)).sum(dim=1)
+        parts = weight.split(list(source.frame_widths.values()), dim=1)
+        known = dict(zip(source.frame_widths, parts, strict=True))
+        columns = [
+            known.get(f, weight.new_zeros(len(weight), n)) for f, n in self.frame_widths.items()
+        ]
+        return torch.cat(columns, dim=1).repeat(1, self.rows_a_token) / self.rows_a_token

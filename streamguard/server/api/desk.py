@@ -185,7 +185,7 @@ async def _body(request: web.Request) -> object:
         async with asyncio.timeout(RECEIVING_S):
             body = await request.clone(client_max_size=LONGEST_BODY).read()
         return json.loads(body) if body else {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise _error(
             web.HTTPBadRequest, request, "the body is not JSON; see /openapi.json"
         ) from None

@@ -105,7 +105,7 @@ class Site:
             if request.match_info.route.resource not in self._self_checked:
                 self._access.check_reader(request)
             return await handler(request)
-        except (web.HTTPUnauthorized, web.HTTPForbidden):
+        except web.HTTPUnauthorized, web.HTTPForbidden:
             self._board.metrics.refusals.labels("access").inc()
             raise
         except (BusyError, StoreError) as error:
@@ -116,7 +116,7 @@ class Site:
             return web.json_response(error_event(request.path, error), status=422)
         except TimeoutError:
             raise web.HTTPRequestTimeout(text="the body did not arrive in time\n") from None
-        except (ConnectionError, web.RequestPayloadError, HttpProcessingError):
+        except ConnectionError, web.RequestPayloadError, HttpProcessingError:
             raise web.HTTPBadRequest(text="the body broke off\n") from None
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:

@@ -60,7 +60,7 @@ class Console:
         self._access.check_origin(request)
         try:
             form = await request.clone(client_max_size=LONGEST_FORM).post()
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             return self._sign_in_page(is_wrong=True)
         if not same(str(form.get("token", "")).strip(), self._token):
             return self._sign_in_page(is_wrong=True)

@@ -160,7 +160,7 @@ def _parse(location: str) -> sa.URL:
     wrong = SettingsError(f"the store's URL is not understood; give {FORMS}")
     try:
         url = sa.make_url(location)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise wrong from None
     if "@" in (url.host or ""):
         raise SettingsError("the store's password holds an @; write it as %40")

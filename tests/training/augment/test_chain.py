@@ -76,7 +76,7 @@ def test_a_suppressor_lowers_the_noise_and_keeps_the_voice(name, genuine):
     cleaned = masked(noisy, voice, rng) if name == "mask" else SUPPRESSORS[name](noisy, [], rng)
 
     def contrast(samples):
-        return samples[32_000:].std() / samples[20_000:30_000].std()
+        return samples[32_000:].std() / (samples[20_000:30_000].std() + 1e-9)
 
     assert contrast(cleaned) > 1.5 * contrast(noisy) and likeness(cleaned, voice) > 0.5
 

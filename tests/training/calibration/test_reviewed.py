@@ -1,6 +1,5 @@
 """Learning from a desk's reviews, with calls that a real server scored."""
 
-import os
 import shutil
 
 import numpy as np
@@ -11,7 +10,7 @@ import streamguard
 from helpers import command, run_stream
 from serving import serving
 from streamguard.errors import SettingsError, TrainingError
-from streamguard.models.store import read_model
+from streamguard.models.store import read_model, shipped_models
 from streamguard_training.calibration.kept_audio import export_kept_audio
 from streamguard_training.calibration.reviewed import calibrate_from_reviews
 from streamguard_training.data.manifest import read_manifests
@@ -33,7 +32,7 @@ def store(detector, genuine, synthetic, tmp_path_factory):
 
 
 def test_the_thresholds_spare_the_reviewed_callers(store, detector, genuine, synthetic, tmp_path):
-    model = shutil.copy(os.environ["STREAMGUARD_MODEL"], tmp_path / "renamed")
+    model = shutil.copy(shipped_models()["coherence"], tmp_path / "renamed")
     words = ["--store", store, "--model", model, "--false-alarms", 25, "--out", tmp_path / "new"]
     assert "0 of 3 genuine ones" in command("calibrate", *words).stdout
     new = streamguard.load(tmp_path / "new", "cpu")
@@ -49,7 +48,7 @@ def test_the_thresholds_spare_the_reviewed_callers(store, detector, genuine, syn
 
 
 def test_a_prompt_on_the_other_leg_does_not_raise_the_threshold(store, tmp_path):
-    header = calibrate_from_reviews(os.environ["STREAMGUARD_MODEL"], store, 0.5, tmp_path / "new")
+    header = calibrate_from_reviews("default", store, 0.5, tmp_path / "new")
     assert (
         header.calibration.spoof_at < 2 and "1 of 3 genuine ones and 1 of 21" in header.error_rates
     )
@@ -57,11 +56,11 @@ def test_a_prompt_on_the_other_leg_does_not_raise_the_threshold(store, tmp_path)
 
 
 def test_too_few_reviews_another_models_scores_and_no_store_are_refused(store, tmp_path):
-    own, out = os.environ["STREAMGUARD_MODEL"], tmp_path / "new"
+    own, out = "default", tmp_path / "new"
     with pytest.raises(TrainingError, match=r"takes 49 genuine .* not 3"):
         calibrate_from_reviews(own, store, 0.02, out)
-    with pytest.raises(TrainingError, match=r"24 by sure .* give that one as --model"):
-        calibrate_from_reviews("default", store, 0.5, out)
+    with pytest.raises(TrainingError, match=r"24 by coherence .* give that one as --model"):
+        calibrate_from_reviews("fused", store, 0.5, out)
     with pytest.raises(SettingsError, match="no such file"):
         calibrate_from_reviews(own, f"sqlite:///{tmp_path}/mistyped.db", 0.5, out)
     assert not list(tmp_path.iterdir())

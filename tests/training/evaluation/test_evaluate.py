@@ -134,9 +134,9 @@ def test_a_manifest_is_scored_and_its_score_file_gives_the_same_figures(manifest
     assert report(read_scored(tmp_path / "out.tsv", manifest), [], None, 0)["cllr"] == found["cllr"]
 
 
-def test_five_crops_are_averaged(shipped, manifest):
+def test_five_crops_are_averaged(detector, manifest):
     clip, starts = read_manifests([manifest])[0], np.linspace(0, 1.3, 5)
-    scans = [shipped.scan(clip.path, start_s=start, end_s=start + 4) for start in starts]
+    scans = [detector.scan(clip.path, start_s=start, end_s=start + 4) for start in starts]
     expected = np.mean([(list(scan), scan.summaries[0].spoof_score)[1] for scan in scans])
     assert score_clips("default", [clip], "cpu", 5, False).scores == pytest.approx([-expected])
 

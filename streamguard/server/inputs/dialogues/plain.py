@@ -106,6 +106,6 @@ def _fields(message: str) -> dict[str, object]:
         return {"event": event, **dict(word.partition(":")[::2] for word in words)}
     try:
         fields = json.loads(message)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return fields if isinstance(fields, dict) else {}

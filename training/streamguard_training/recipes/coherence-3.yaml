@@ -1,4 +1,4 @@
-# The phase network on frames of three lengths, from scratch and on real lines.
+# The default model: a narrower third stage, on frames of three lengths. Give the second with --from.
 extends: parts/varied-calls.yaml
 network:
   architecture: coherence
@@ -12,17 +12,18 @@ network:
   dilation: 2
   replay: true
   lines: {}
+start_from: coherence
 seed: 31
 steps: 30000
 batch: 64
-reuse: 3
+reuse: 1
 optimiser:
-  learning_rate: 1.5e-3
-  muon_rate: 1.5e-3
-  head_rate: 8.0e-4
-  warmup_share: 0.05
-  fall_steps: 1500
-  weight_decay: 0.12
+  learning_rate: 8.0e-4
+  muon_rate: 8.0e-4
+  head_rate: 6.0e-4
+  warmup_share: 0.02
+  fall_steps: 3000
+  weight_decay: 0.1
 imitations: 0.08
 validate_every: 500
 validation_batches: 10
