@@ -13,6 +13,7 @@ from torch.nn import functional
 from streamguard.audio.timing import SAMPLE_RATE
 from streamguard_kernels import Framing, mel_filters
 from streamguard_training.data.clones import Clone
+from streamguard_training.data.generators.old_checkpoint import read_old_checkpoint
 
 FRAMING = Framing(n_fft=1024, length=1024, hop=256, sample_rate=22_050)
 UPSAMPLING = (8, 8, 2, 2)
@@ -25,7 +26,7 @@ REPO, COMMIT = "roatienza/efficientspeech", "218f62f43cdfe3950961d6d92a1e60c3360
 class HifiGan:
     def __init__(self, clones: Path) -> None:
         file = io.BytesIO(Clone(REPO, clones).read(f"{COMMIT}:hifigan/LJ_V2/generator_v2"))
-        saved = torch.load(file, map_location="cpu", weights_only=True)["generator"]
+        saved = read_old_checkpoint(file)["generator"]
         self._layers: dict[str, tuple[Tensor, Tensor]] = {}
         for name in (key.removesuffix(".bias") for key in saved if key.endswith(".bias")):
             direction = saved[f"{name}.weight_v"]
