@@ -2,7 +2,7 @@
 #
 #   docker build -f deploy/Dockerfile -t streamguard .
 #   docker run -e STREAMGUARD_TOKEN -p 8765:8765 -v calls:/home/streamguard/.local/share streamguard
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY kernels /source/kernels
 COPY streamguard /source/streamguard

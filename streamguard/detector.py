@@ -15,7 +15,7 @@ def load(
     name_or_path: str | os.PathLike[str] = "default",
     compute: str = "auto",
     spoof_at: float | None = None,
-) -> "Detector":
+) -> Detector:
     """Load a shipped model or a model file. `compute` is auto, cpu, mps or cuda.
 
     `spoof_at` is the score from which to flag, in place of the model's own threshold.

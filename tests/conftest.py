@@ -1,9 +1,13 @@
+import os
+
 import pytest
 import soundfile
 from playwright.sync_api import sync_playwright
 
 import streamguard
 
+# Before the hub's client reads it: httpcore2 overflows on the timeouts that some mirrors ask for.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"
 pytest.register_assert_rewrite("helpers", "serving")
 
 from helpers import GENUINE, SYNTHETIC, manifest_of, read, require  # noqa: E402

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import ParamSpec, TypeVar, cast
+from typing import cast
 
 import numpy as np
 from numba import njit
@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile on first use, cache on disk if possible, and release the GIL.
 
     There is no fastmath: reordered sums would make a frame depend on its place in a packet.
@@ -26,7 +23,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], compiled)
 
 
-def helper(function: Callable[P, R]) -> Callable[P, R]:
+def helper[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """For what only kernels call, which compiles sooner without an entry for Python."""
     bare = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
     return cast(Callable[P, R], bare(function))

@@ -47,7 +47,7 @@ class AudioFile:
         self._position_s = self._undecoded_s = 0.0
         self._unread: str | None = None  # the cause of a loss of unknown length
 
-    def reopened(self) -> "AudioFile | None":
+    def reopened(self) -> AudioFile | None:
         return AudioFile(self._origin, self._number) if self._origin.repeatable else None
 
     def pieces(self) -> Generator[Piece]:

@@ -27,7 +27,7 @@ class Source(Protocol):
 
     def pieces(self) -> Generator[Piece]: ...
 
-    def reopened(self) -> "Source | None":
+    def reopened(self) -> Source | None:
         """The same audio from its start, unless it comes through a pipe."""
 
 

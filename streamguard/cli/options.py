@@ -94,7 +94,7 @@ def limit_threads(threads: int | None) -> None:
 
 def load_detector(
     model: str, compute: Compute, threads: int | None, spoof_at: float | None = None
-) -> "Engine":
+) -> Engine:
     wrong = spoof_at is not None and not 0 < spoof_at < math.inf
     refuse_wrong_usage((wrong, f"--spoof-at {spoof_at} is not a score above 0; try such as 3"))
 

@@ -31,8 +31,8 @@ PAUSE, UNHEARD = -1, -2  # in place of a voice's number
 class Timeline:
     """9 bytes for each block, so ten hours take under a megabyte. NaN where there is no speech."""
 
-    logits: "array[float]" = field(default_factory=lambda: array("f"))
-    replays: "array[float]" = field(default_factory=lambda: array("f"))
+    logits: array[float] = field(default_factory=lambda: array("f"))
+    replays: array[float] = field(default_factory=lambda: array("f"))
     unheard: bytearray = field(default_factory=bytearray)
 
     def add(self, window: WindowScore, unheard: bool) -> None:

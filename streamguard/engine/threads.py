@@ -4,18 +4,15 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from streamguard.errors import ModelError
 
-Result = TypeVar("Result")
-
 THREAD_SAFE = {"cpu"}
 
 
-def run_on(device: torch.device, work: Callable[[], Result]) -> Result:
+def run_on[Result](device: torch.device, work: Callable[[], Result]) -> Result:
     """A GPU gets one thread for the whole process: torch does not survive several on MPS."""
     _prepare_for_forks()
     if device.type in THREAD_SAFE:

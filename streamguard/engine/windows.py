@@ -42,7 +42,7 @@ class Window:
     gate: GateState = field(default_factory=GateState)
     blocks: deque[Tensor | None] = field(default_factory=lambda: deque(maxlen=WINDOW_BLOCKS))
 
-    def copy(self) -> "Window":
+    def copy(self) -> Window:
         return Window(replace(self.gate, memory=self.gate.memory.copy()), self.blocks.copy())
 
 

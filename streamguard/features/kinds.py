@@ -45,6 +45,10 @@ class Framed(Feature):
     def rows(self) -> int:
         return BLOCK_FRAMES // (1 + self.averaged)
 
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
 
 class LogMel(Framed):
     n_fft: int = Field(le=4096)
@@ -59,7 +63,7 @@ class LogMel(Framed):
         return self.bands
 
     @model_validator(mode="after")
-    def _check_framing(self) -> "LogMel":
+    def _check_framing(self) -> LogMel:
         _filterbank(self)
         return self
 
@@ -86,7 +90,7 @@ class PhaseCoherence(Framed):
         return VALUES * (len(self.edges_hz) - 1)
 
     @model_validator(mode="after")
-    def _check_edges(self) -> "PhaseCoherence":
+    def _check_edges(self) -> PhaseCoherence:
         self.start()
         return self
 

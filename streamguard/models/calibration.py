@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from streamguard.settings import Settings
-
-Value = TypeVar("Value", float, np.ndarray)
 
 
 class Calibration(Settings):
@@ -25,7 +22,7 @@ class Calibration(Settings):
     replay: tuple[float, float] | None = None  # the slope and offset of the replay logit
     replay_at: float | None = None  # the replay score from which a voice is not cleared
 
-    def score(self, logit: Value, speech_s: Value) -> Value:
+    def score[Value: (float, np.ndarray)](self, logit: Value, speech_s: Value) -> Value:
         """The natural-log likelihood ratio of a mean logit over `speech_s` of speech."""
         score: Value = (self.slope * logit + self.offset) * self.trust(speech_s)
         return score
@@ -42,7 +39,7 @@ class Calibration(Settings):
     def thresholds(self) -> str:
         return f"genuine up to {self.genuine_at:+.2f}, spoof from {self.spoof_at:+.2f}"
 
-    def trust(self, speech_s: Value) -> Value:
+    def trust[Value: (float, np.ndarray)](self, speech_s: Value) -> Value:
         """Rises towards 1 and no further: a voice that misleads the network does so all call,
         so more of it is not independent evidence."""
         share: Value = speech_s / (speech_s + self.half_trust_s)

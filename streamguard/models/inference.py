@@ -38,4 +38,4 @@ def without_repeats(network: Network) -> Network:
 def _same(one: Backbone, other: Backbone) -> bool:
     mine, theirs = ([*backbone.parameters(), *backbone.buffers()] for backbone in (one, other))
     alike = one.features == other.features and len(mine) == len(theirs)
-    return alike and all(map(torch.equal, mine, theirs))
+    return alike and all(map(torch.equal, mine, theirs, strict=True))

@@ -27,12 +27,12 @@ class Inputs(dict[Feature, Tensor]):
         self.shared_states: dict[int, list[Tensor]] = {}
 
     @classmethod
-    def of(cls, blocks: Sequence[Block]) -> "Inputs":
+    def of(cls, blocks: Sequence[Block]) -> Inputs:
         columns = zip(*(block.features.values() for block in blocks), strict=True)
         stacked = (torch.from_numpy(np.stack(column)) for column in columns)
         return cls(dict(zip(blocks[0].features, stacked, strict=True)))
 
-    def to(self, device: torch.device) -> "Inputs":
+    def to(self, device: torch.device) -> Inputs:
         return Inputs({feature: values.to(device) for feature, values in self.items()})
 
 
@@ -135,7 +135,7 @@ class Network(nn.Module, ABC):
     def judge(self, rows: Tensor, windows: Tensor) -> Output:
         return self.classify(rows, windows)
 
-    def inherited_weights(self, source: "Network") -> dict[str, Tensor]:
+    def inherited_weights(self, source: Network) -> dict[str, Tensor]:
         """Under this network's names, what it can take from another to start training."""
         return source.state_dict()
 

@@ -4,13 +4,11 @@ import hashlib
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from streamguard.output.events import Event, error_event, events
 from streamguard.recordings.scan import Scan
 from streamguard.results import Segment, Summary
-
-Result = TypeVar("Result", Segment, Summary)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +83,9 @@ class Findings:
         return segments + [events(self.source, summary)[0] | damage for summary in self.summaries]
 
 
-def _results(kind: type[Result], stored: list[Event]) -> tuple[Result, ...]:
+def _results[Result: (Segment, Summary)](
+    kind: type[Result], stored: list[Event]
+) -> tuple[Result, ...]:
     names = {field.name for field in fields(kind) if field.init}
     return tuple(
         kind(**{name: event[name] for name in names & event.keys()})

@@ -144,7 +144,7 @@ class ResultsFile:
                 f"{self._path} was begun with {json.dumps(saved)}; repeat those settings, {REMEDY}"
             )
 
-    def _verified(self, results: BinaryIO, line: Line, end: "_Mark") -> bytes:
+    def _verified(self, results: BinaryIO, line: Line, end: _Mark) -> bytes:
         """The next bytes of the results, over which `end` is moved."""
         end.add(data := results.read(line["length"] - end.length))
         if (end.length, end.crc32) != (line["length"], line["crc32"]):
@@ -175,7 +175,7 @@ class ResultsFile:
                 journal.seek(entry.offset)
                 yield self._upgraded(json.loads(journal.readline()))
 
-    def _rewrite(self, kept: Sequence[Entry]) -> "_Mark":
+    def _rewrite(self, kept: Sequence[Entry]) -> _Mark:
         """Write both files anew in today's format, and only then put them in place."""
         drafts = _draft_of(self._path), _draft_of(self._journal_path)
         writer = _Writer(*drafts, _Mark())

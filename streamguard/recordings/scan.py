@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from streamguard.audio.recording import Recording, open_recording
 from streamguard.audio.samples import check_samples
@@ -15,8 +14,6 @@ from streamguard.errors import AudioError
 from streamguard.recordings.channels import ChannelReader, Portion, Selection
 from streamguard.results import Segment, Summary, Verdict
 
-Timed = TypeVar("Timed", Verdict, Segment)
-
 
 @dataclass(slots=True)
 class _Channel:
@@ -24,7 +21,7 @@ class _Channel:
     start_s: float
     cut_short: str | None = None
 
-    def on_file_clock(self, result: Timed) -> Timed:
+    def on_file_clock[Timed: (Verdict, Segment)](self, result: Timed) -> Timed:
         if not (shift := self.start_s):
             return result
         return replace(result, start_s=result.start_s + shift, end_s=result.end_s + shift)

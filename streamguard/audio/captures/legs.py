@@ -63,7 +63,7 @@ class Terms:
 @dataclass(slots=True)
 class Packets:
     spool: Spool
-    starts: "array[int]" = field(default_factory=lambda: array("q"))
+    starts: array[int] = field(default_factory=lambda: array("q"))
     terms: dict[int, Terms] = field(default_factory=dict)  # by the first packet that they hold for
     first_s: float = 0
     last_s: float = 0
@@ -121,7 +121,7 @@ class CapturedLeg:
         shapes = (collector.shape for _ in self._play(collector) if collector.shape)
         self.sample_rate, self.rows = next(shapes, (8000, 0))
 
-    def reopened(self) -> "CapturedLeg":
+    def reopened(self) -> CapturedLeg:
         return self
 
     def pieces(self) -> Generator[Piece]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dpkt
 
@@ -34,9 +34,6 @@ LINKS: dict[int, Callable[[bytes], Any]] = {
 # What dpkt lets out for a malformed frame.
 MALFORMED = (dpkt.Error, struct.error, AttributeError, LookupError, RecursionError, ValueError)
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
-
 
 class Endpoint(NamedTuple):
     host: bytes
@@ -55,7 +52,7 @@ class Datagram(NamedTuple):
     is_whole: bool = True
 
 
-class Unfinished(OrderedDict[Key, Value]):
+class Unfinished[Key, Value](OrderedDict[Key, Value]):
     """Forgets what was used longest ago, so that other traffic cannot fill the memory."""
 
     def use(self, key: Key, new: Callable[[], Value]) -> Value:

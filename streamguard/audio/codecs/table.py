@@ -37,7 +37,7 @@ class Codec:
         """Of its RTP timestamps. G.722's is half its rate, by an old mistake."""
         return 8000 if self.coding == "g722" else self.rate
 
-    def in_rtp(self) -> "Codec":
+    def in_rtp(self) -> Codec:
         """Linear audio is big-endian there."""
         return replace(self, coding=Encoding.S16BE) if self.coding == Encoding.S16LE else self
 

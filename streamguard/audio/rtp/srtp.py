@@ -47,7 +47,7 @@ class Crypto:
         key = base64.b64decode(match["key"] + "==")
         return cls(match["tag"], match["suite"], key, int(match["index_bytes"] or 0))
 
-    def answer(self) -> "Crypto":
+    def answer(self) -> Crypto:
         return Crypto(self.tag, self.suite, secrets.token_bytes(len(self.key)))
 
     def __str__(self) -> str:

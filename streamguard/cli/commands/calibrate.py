@@ -64,7 +64,7 @@ def calibrate(
     print(f"{header.calibration.thresholds()}. {header.error_rates}")
 
 
-def _clips(manifests: list[Path], genuine: list[str], channel: int | None) -> list["Clip"]:
+def _clips(manifests: list[Path], genuine: list[str], channel: int | None) -> list[Clip]:
     from streamguard.audio.folders import find_all
     from streamguard_training.data.manifest import Clip, read_manifests
 

@@ -95,11 +95,11 @@ def devices(as_json: options.JsonOption = False) -> None:
 
 
 def _feed(
-    stream: "Stream",
-    packets: Iterator["Packet"],
+    stream: Stream,
+    packets: Iterator[Packet],
     duration: float | None,
     warn: Callable[[str], None],
-) -> Iterator[tuple["Packet", list[Verdict]]]:
+) -> Iterator[tuple[Packet, list[Verdict]]]:
     """Push packets until `duration` has passed, warning of lost audio and of a muted input."""
     rate = stream.sample_rate
     left = float("inf") if duration is None else duration * rate

@@ -125,9 +125,7 @@ def scan(
     to_terminal = not output and sys.stdout.isatty()
     style = _format(name, verdicts or live, to_terminal)
 
-    def run_here(
-        results: Results, pending: list[str]
-    ) -> Iterator[tuple[str, "Verdict | Findings"]]:
+    def run_here(results: Results, pending: list[str]) -> Iterator[tuple[str, Verdict | Findings]]:
         pipe = cast(BufferedIOBase, sys.stdin.buffer) if rate is not None else None
         raw = Recording([RawSource(pipe, encoding, rate or 0, raw_channels)]) if pipe else None
         for batch in work.batches(pending):
@@ -170,7 +168,7 @@ def _left_out_note(paths: list[str]) -> str:
     return f"note: left out {count} with no recording: {', '.join(paths[:NAMED_LEFT_OUT])}{more}"
 
 
-def _format(name: FormatName, verdicts: bool, to_terminal: bool) -> "Format":
+def _format(name: FormatName, verdicts: bool, to_terminal: bool) -> Format:
     from streamguard.recordings import formats
 
     if name == FormatName.TABLE:

@@ -29,7 +29,7 @@ class BlockwiseSettings(PooledSettings):
             raise ValueError("blockwise reads every frame, as Whisper does; remove `averaged`")
         return self
 
-    def build(self) -> "Blockwise":
+    def build(self) -> Blockwise:
         return Blockwise(self)
 
 

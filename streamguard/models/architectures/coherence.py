@@ -27,7 +27,7 @@ class CoherenceSettings(PooledSettings):
         shared_rows(self.features, *self.more_phases, self.spectrum)
         return self
 
-    def build(self) -> "CoherenceNetwork":
+    def build(self) -> CoherenceNetwork:
         return CoherenceNetwork(self)
 
 
@@ -83,7 +83,7 @@ class CoherenceNetwork(Pooled):
                 state[f"{name}.weight"] = taps[..., : self.width].flatten(1)
         return {n: w[tuple(map(slice, own[n].shape))] for n, w in state.items() if n in own}
 
-    def _stem_from(self, source: "CoherenceNetwork") -> Tensor:
+    def _stem_from(self, source: CoherenceNetwork) -> Tensor:
         weight = source.state_dict()["stem.1.weight"]
         weight = weight.unflatten(1, (source.rows_a_token, -1)).sum(dim=1)
         parts = weight.split(list(source.frame_widths.values()), dim=1)

@@ -22,7 +22,7 @@ class FusionSettings(Architecture):
             raise ValueError("give one weight for each member")
         return self
 
-    def build(self) -> "Fusion":
+    def build(self) -> Fusion:
         return Fusion([member.build() for member in self.members], self.weights)
 
     def calibrated(self, shares: Sequence[float], line_offsets: Sequence[float]) -> Self:

@@ -36,7 +36,7 @@ class MosaicSettings(Architecture):
     dropout: float = Field(default=0.3, ge=0, lt=1)
     replay: bool = False
 
-    def build(self) -> "Mosaic":
+    def build(self) -> Mosaic:
         return Mosaic(self)
 
 

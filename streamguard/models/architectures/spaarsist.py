@@ -34,7 +34,7 @@ class SpaarsistSettings(Architecture):
     joint_temperature: float = Field(default=100, gt=0)
     dropout: float = Field(default=0.5, ge=0, lt=1)  # of the read-out
 
-    def build(self) -> "Spaarsist":
+    def build(self) -> Spaarsist:
         return Spaarsist(self)
 
 
@@ -100,7 +100,8 @@ class Aasist(nn.Module):
         spectral, temporal = ((image * logits.softmax(dim)).sum(dim).mT for dim in (3, 2))
         sets = zip((spectral + self.row_positions, temporal), self.graphs, self.pools, strict=True)
         kept = [pool(graph(nodes), ratio) for nodes, graph, pool in sets]
-        *merged, stack = map(torch.maximum, *(branch(*kept, ratio) for branch in self.branches))
+        branches = (branch(*kept, ratio) for branch in self.branches)
+        *merged, stack = map(torch.maximum, *branches, strict=True)
         summary = [value for nodes in merged for value in (nodes.abs().amax(1), nodes.mean(1))]
         embedding: Tensor = self.read_out(torch.cat([*summary, stack[:, 0]], dim=1))
         return embedding

@@ -34,7 +34,7 @@ class TfparnSettings(Architecture):
         shared_rows(self.features, self.phase, *self.more_phases)
         return self
 
-    def build(self) -> "Tfparn":
+    def build(self) -> Tfparn:
         return Tfparn(self)
 
 

@@ -33,7 +33,7 @@ class Wav2vecSettings(PooledSettings):
     layers: int = Field(default=3, ge=1, le=48)
     rank: int = Field(default=32, ge=1, le=512)  # of the change that each matrix learns
 
-    def build(self) -> "Wav2vec":
+    def build(self) -> Wav2vec:
         parts = (CONVOLUTIONS, PROJECTION, POSITIONS, "encoder.layer_norm")
         layers = (f"encoder.layers.{number}." for number in range(self.layers))
         found = self.encoder.weights(*(f"wav2vec2.{part}" for part in (*parts, *layers)))

@@ -55,7 +55,7 @@ class OwnEncoderSettings(Settings):
     members: tuple[Member, ...] = Field(min_length=1)
     layers: int = Field(default=1, ge=1)
 
-    def build(self) -> "OwnEncoder":
+    def build(self) -> OwnEncoder:
         return OwnEncoder(self)
 
 
@@ -110,7 +110,7 @@ class HubEncoderSettings(Settings):
             raise ValueError("layers must be [first, last], with last at least 1 and tuned_layers")
         return self
 
-    def build(self) -> "HubEncoder":
+    def build(self) -> HubEncoder:
         return HubEncoder(self)
 
 

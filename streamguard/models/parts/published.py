@@ -1,7 +1,6 @@
 """Weights that others published. They are fetched on loading, and never stored or trained."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -10,8 +9,6 @@ from torch import Tensor, nn
 from streamguard.errors import ModelError
 from streamguard.models import int8
 from streamguard.settings import Settings
-
-Layer = TypeVar("Layer", bound=nn.Module)
 
 
 class Published(Settings):
@@ -35,7 +32,7 @@ class Published(Settings):
             ) from error
 
 
-def fixed(layer: Layer, weight: Tensor, bias: Tensor | None = None) -> Layer:
+def fixed[Layer: nn.Module](layer: Layer, weight: Tensor, bias: Tensor | None = None) -> Layer:
     """The layer with these in place of its parameters."""
     for name, value in (("weight", weight), ("bias", bias)):
         delattr(layer, name)

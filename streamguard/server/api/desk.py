@@ -5,7 +5,7 @@ import json
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from aiohttp import web
 from pydantic import Field, ValidationError, model_validator
@@ -25,8 +25,6 @@ LONGEST_WAIT_S = 60
 LONGEST_BODY = 32_768
 RECEIVING_S = 10
 OBEYING_S = 3
-
-Input = TypeVar("Input", bound=Settings)
 
 
 class Lookup(Settings):
@@ -191,7 +189,7 @@ async def _body(request: web.Request) -> object:
         ) from None
 
 
-def _parse(request: web.Request, kind: type[Input], given: object) -> Input:
+def _parse[Input: Settings](request: web.Request, kind: type[Input], given: object) -> Input:
     if not isinstance(given, dict):
         raise _error(
             web.HTTPBadRequest, request, "the body is not a JSON object; see /openapi.json"

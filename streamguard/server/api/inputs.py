@@ -69,7 +69,7 @@ class CallRoutes:
             self._meanwhile(self._unless_taken(offer, refuse)) if offer else refuse()
             raise
 
-    async def _unless_taken(self, offer: str, refuse: "partial[None]") -> None:
+    async def _unless_taken(self, offer: str, refuse: partial[None]) -> None:
         """A call that another worker took was screened, and one that all refused counts once."""
         await asyncio.sleep(RETRIED_S)
         if await self._claim(offer):

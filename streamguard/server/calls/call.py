@@ -36,7 +36,7 @@ class Call:
 
     def __init__(
         self,
-        board: "Switchboard",
+        board: Switchboard,
         call_id: str,
         protocol: str,
         listener: Listener | None = None,

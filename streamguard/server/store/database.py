@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import platformdirs
 import sqlalchemy as sa
@@ -42,8 +42,6 @@ ON_CONNECT = {
     ),
 }
 
-Result = TypeVar("Result")
-
 
 class StoreError(StreamguardError):
     """The database is slow, full or absent."""
@@ -77,7 +75,7 @@ class Database:
         except SQLAlchemyError as error:
             raise StoreError(f"the store failed: {_cause(error)}") from error
 
-    def start(self, job: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
+    def start[Result](self, job: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
         """Run `job(connection, *arguments)` as one transaction, however long it takes."""
         outcome = Future[Result]()
         outcome.set_running_or_notify_cancel()
@@ -94,7 +92,7 @@ class Database:
         threading.Thread(target=work, daemon=True).start()
         return asyncio.wrap_future(outcome)
 
-    async def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
+    async def run[Result](self, job: Callable[..., Result], *arguments: Any) -> Result:
         """As `start`, but gives up waiting after PATIENCE_S."""
         try:
             async with asyncio.timeout(PATIENCE_S):

@@ -48,7 +48,7 @@ class Entry(NamedTuple):
     delivery: str | None = None
 
     @classmethod
-    def lasting(cls, event: Event) -> "Entry":
+    def lasting(cls, event: Event) -> Entry:
         return cls(dict(event), str(uuid.uuid4()))
 
 

@@ -74,7 +74,7 @@ class Acoustics:
         return normalised(self.room(normalised(played), rng) if rng.random() < 0.8 else played)
 
     def background(self, size: int, rng: Generator) -> np.ndarray:
-        kind = rng.choice(["noise", "music", "hum", "hiss"], p=[0.5, 0.17, 0.08, 0.25])
+        kind = str(rng.choice(["noise", "music", "hum", "hiss"], p=[0.5, 0.17, 0.08, 0.25]))
         if recorded := self._sounds.get(kind):
             clip = recorded[rng.integers(len(recorded))]
             # At another speed, a few minutes of music go much further.

@@ -164,7 +164,8 @@ class Augmenter:
             voice.samples = normalised(line)
         for codec in rng.choice(self._settings.line_codecs, 1 + (rng.random() < TANDEM_CHANCE)):
             voice.samples = _through(voice, codec, rng.uniform(-15, -1))
-        return _through(voice, rng.choice(["ulaw", "ulaw", "alaw"]), rng.triangular(-38, -4, 0))
+        delivered = str(rng.choice(["ulaw", "ulaw", "alaw"]))
+        return _through(voice, delivered, rng.triangular(-38, -4, 0))
 
     def packet_loss(self, voice: Voice) -> np.ndarray:
         """Unless a codec's line has already lost them."""

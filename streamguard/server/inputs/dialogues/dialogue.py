@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from itertools import islice
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from pydantic import BaseModel, ValidationError
 
 from streamguard.errors import BusyError, ProtocolError, StreamguardError
 from streamguard.server.calls import Call, Listener, Switchboard
 from streamguard.settings import describe
-
-Message = TypeVar("Message", bound=BaseModel)
 
 SETUP_KEYS = ("call_id", "channel_id", "rate", "sample_rate", "channels", "encoding")
 NOT_TAGS = (*SETUP_KEYS, "token", "type", "event", "content-type")
@@ -77,7 +75,7 @@ def _plain_values(tags: Mapping[str, object]) -> dict[str, object]:
     }
 
 
-def parse(model: type[Message], message: str | Mapping[str, object]) -> Message:
+def parse[Message: BaseModel](model: type[Message], message: str | Mapping[str, object]) -> Message:
     try:
         if isinstance(message, str):
             return model.model_validate_json(message)

@@ -22,7 +22,7 @@ class UdpLink:
     def send(self, data: bytes) -> None:
         self.transport.sendto(data, self.peer)
 
-    def back_from(self, request: Message) -> "UdpLink":
+    def back_from(self, request: Message) -> UdpLink:
         """Some controllers send from one port and listen on another, which their Via names."""
         via = request.sip.via[0]
         port = self.peer[1] if "rport" in via.params else via.port or USUAL_PORT
@@ -58,7 +58,7 @@ class StreamLink:
         if self.is_open:
             self._writer.write(data)
 
-    def back_from(self, request: Message) -> "StreamLink":
+    def back_from(self, request: Message) -> StreamLink:
         return self
 
     def local(self) -> Address:

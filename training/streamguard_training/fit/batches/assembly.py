@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     windows: Tensor
     targets: Targets
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         targets = Targets(*(column.to(device) for column in self.targets))
         return Batch(self.inputs.to(device), self.windows.to(device), targets)
 

@@ -98,7 +98,7 @@ class Takes:
 def _read(path: Path) -> list[Take]:
     with np.load(path) as stored:
         parts = np.split(stored["samples"], stored["ends"][:-1])
-        return list(map(Take, parts, stored["targets"].tolist()))
+        return list(map(Take, parts, stored["targets"].tolist(), strict=True))
 
 
 def _write(path: Path, takes: list[Take]) -> None:

@@ -24,7 +24,7 @@ class Trials(NamedTuple):
     logits: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Trials"]) -> "Trials":
+    def joined(cls, parts: Sequence[Trials]) -> Trials:
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
     @property
