@@ -73,11 +73,11 @@ class WindowScorer:
     @torch.inference_mode()
     def _time_a_batch(self) -> float:
         buzz = np.resize(np.linspace(-1, 1, 128, dtype=np.float32), WINDOW_BLOCKS * BLOCK_SAMPLES)
-        began = time.perf_counter()
+        began = time.thread_time()  # not the clock's, or a busy moment would count for ever
         blocks = BlockCutter(self.features).push(buzz)
         self._gate.find_speech([(GateState(), blocks)])
         self._classify([self._encode(blocks)] * len(blocks))
-        return time.perf_counter() - began
+        return max(time.thread_time() - began, 1e-3)  # Windows counts in ticks
 
     def advance(self, streams: Sequence[tuple[Window, list[Block]]]) -> list[list[WindowScore]]:
         """Move each window over its new blocks, with a score for each block."""

@@ -1,8 +1,9 @@
 from importlib.metadata import distribution
 
 import numpy as np
+import onnxruntime
 import pytest
-import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from helpers import run_stream
@@ -85,15 +86,15 @@ def test_the_gate_hears_hard_speech_on_a_telephone(detector, synthetic, genuine,
 
 
 def test_the_gate_agrees_with_sileros_own_model(genuine):
-    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
-    network, memory = torch.jit.load(str(path))._model, torch.zeros(0)  # noqa: SLF001
+    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
+    network, memory = onnxruntime.InferenceSession(path), np.zeros((2, 1, 128), np.float32)
     blocks = BlockCutter([Waveform()]).push(genuine)
     state, theirs = gate.GateState(), []
-    with torch.no_grad():
-        for block in blocks:
-            for chunk in torch.tensor(state.levelled(block)).unfold(0, 576, 500):
-                probability, memory = network(chunk[None], memory)
-                theirs.append(probability.item())
+    for block in blocks:
+        for chunk in sliding_window_view(state.levelled(block), 576)[::500]:
+            given = {"input": chunk[None], "state": memory, "sr": np.array(16_000)}
+            probability, memory = network.run(None, given)
+            theirs.append(probability.item())
     ours = gate.SpeechGate().probabilities([(gate.GateState(), blocks)]).flatten()
     assert min(theirs) < 0.1 and max(theirs) > 0.9
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
