@@ -14,7 +14,7 @@ network:
   lines: {}
 start_from: coherence
 seed: 31
-steps: 30000
+steps: 4300
 batch: 64
 reuse: 1
 optimiser:
