@@ -49,10 +49,10 @@ def train(
         fit(recipe, network, *sources, checkpoint, digest, replica, teacher, workers)
     path = out / "model.safetensors"
     if replica.leads:
-        if recipe.start_from and recipe.keep_start:
+        if recipe.keep_start or recipe.average_with:
             later = range(recipe.steps + 1, recipe.steps + 1 + STATISTICS_BATCHES)
             batches = (sources[0][number].to(replica.device) for number in later)
-            blend(network, read_model(recipe.start_from).network, recipe.keep_start, batches)
+            blend(network, recipe, out, batches)
         round_as_stored(network)
         header = calibrate_on_calls(recipe, network, held_out, clips, cache)
         console.print(header.error_rates)

@@ -151,6 +151,20 @@ def test_a_finished_run_can_move_back_towards_its_start(manifest, trained, tmp_p
     torch.testing.assert_close(head(0.25), end.lerp(start, 0.25), atol=1e-3, rtol=0)
 
 
+def test_earlier_steps_weigh_as_much_as_the_last(manifest, tmp_path):
+    def head(steps):
+        settings = [*SMALL, "steps=4", "batch=4", "optimiser.head_rate=0.1"]
+        recipe = read_recipe("tfparn", [*settings, f"average_with={steps}"])
+        return load_file(train(recipe, [manifest], tmp_path))["head.1.weight"].float()
+
+    mean, last = head([1, 2]), head([])
+    kept = [load_file(tmp_path / f"step-{step}.safetensors")["head.1.weight"] for step in (1, 2)]
+    assert (mean - last).abs().max() > 0.01
+    torch.testing.assert_close(mean, (sum(kept) + last) / 3, atol=1e-3, rtol=0)
+    with pytest.raises(TrainingError, match="take 3 out of average_with"):
+        head([3])
+
+
 def test_a_finished_run_refuses_other_clips(manifest, trained):
     with pytest.raises(TrainingError, match="has finished, on other clips"):
         train(read_recipe("tfparn", SMALL), [manifest, manifest], trained)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 
 from streamguard.audio.timing import BLOCK_S, WINDOW_S
@@ -29,6 +29,7 @@ class Recipe(Settings):
     start_from: str | None = None
     teacher: str | None = None
     keep_start: float = Field(default=0, ge=0, lt=1)  # its share in the finished weights
+    average_with: tuple[PositiveInt, ...] = ()  # steps whose weights count as the last one's do
     seed: int = Field(default=0, ge=0, lt=2**31)
     steps: int = Field(ge=0)
     batch: int = Field(default=32, ge=2)
@@ -54,6 +55,8 @@ class Recipe(Settings):
             raise ValueError("a teacher needs the audio; remove teacher or cached_batches")
         if self.keep_start and not self.start_from:
             raise ValueError("keep_start needs a model to start from; give one with --from")
+        if any(step >= self.steps for step in self.average_with):
+            raise ValueError("average_with takes steps before the last; remove the others")
         return self
 
 

@@ -17,6 +17,7 @@ from streamguard.models.store import Model
 from streamguard_training.console import console
 from streamguard_training.fit.batches.assembly import Batch
 from streamguard_training.fit.batches.trials import run_trials
+from streamguard_training.fit.blending import keep_for_blending
 from streamguard_training.fit.checkpoint import Checkpoint
 from streamguard_training.fit.recipe import Recipe
 from streamguard_training.fit.replicas import Replica
@@ -71,6 +72,8 @@ def fit(
                 group["lr"] = group["peak_rate"] * recipe.optimiser.schedule(step, recipe.steps)
             optimiser.step()
         network.zero_grad()
+        if replica.leads and step in recipe.average_with:
+            keep_for_blending(network, checkpoint_path.parent, step)
         if replica.leads and (step % recipe.checkpoint_every == 0 or step == recipe.steps):
             checkpoint.save(step)
             console.print(f"step {step}/{recipe.steps}: loss {np.mean(losses):.4f}")
