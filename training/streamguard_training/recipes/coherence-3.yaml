@@ -15,6 +15,7 @@ network:
 start_from: coherence
 seed: 31
 steps: 4300
+average_with: [1300]
 batch: 64
 reuse: 1
 optimiser:
