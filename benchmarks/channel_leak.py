@@ -35,7 +35,7 @@ def pauses(samples: np.ndarray) -> np.ndarray:
 
 
 corpus, count = Path(sys.argv[1]), int((*sys.argv[2:], 3000)[0])
-recipe, clips, gate = read_recipe("coherence-3"), read_manifests([corpus]), SpeechGate()
+recipe, clips, gate = read_recipe("coherence-2"), read_manifests([corpus]), SpeechGate()
 (cache := ClipCache(corpus / "cache")).fill(clips)
 augmenter, rng = Augmenter(recipe.augmentation, clips, cache), np.random.default_rng(0)
 source = Takes(recipe, recipe.held_out.split(clips)[0], cache, augmenter, corpus)

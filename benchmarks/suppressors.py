@@ -27,7 +27,7 @@ LONGEST = 8 * 16_000
 def main(corpus: Path, count: str = "200", *names: str) -> None:
     listed, cache = read_manifests([corpus / "manifest.csv"]), ClipCache(corpus / "cache")
     cache.fill(listed)
-    clips = draw_distinct(read_recipe("coherence-3").held_out.split(listed)[1], int(count), seed=0)
+    clips = draw_distinct(read_recipe("coherence-2").held_out.split(listed)[1], int(count), seed=0)
     genuine, detector = np.array([c.label == "genuine" for c in clips]), streamguard.load(MODEL)
     print(f"{genuine.sum()} genuine and {(~genuine).sum()} fake clips")
     for name in names or get_args(Suppressor):

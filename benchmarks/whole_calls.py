@@ -27,7 +27,7 @@ class Recordings:
 
     def __init__(self, corpus: Path, seed: int) -> None:
         self.rng, self._cache = np.random.default_rng(seed), ClipCache(corpus / "cache")
-        recipe = read_recipe("coherence-3")
+        recipe = read_recipe("coherence-2")
         held_out = recipe.held_out.split(read_manifests([corpus / "manifest.csv"]))[1]
         self._cache.fill(held_out)
         groups = defaultdict(list)

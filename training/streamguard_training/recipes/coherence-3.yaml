@@ -1,4 +1,4 @@
-# The default model: a narrower third stage, on frames of three lengths. Give the second with --from.
+# A narrower third stage of the phase network, on frames of three lengths.
 extends: parts/varied-calls.yaml
 network:
   architecture: coherence
