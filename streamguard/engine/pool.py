@@ -24,6 +24,7 @@ BACKLOG_S = 120
 BACKLOG_RATE = 48_000  # at higher rates the backlog is shorter, not larger
 MOST_LOAD = 0.85  # the share of the time that live audio may keep the worker busy
 LOAD_MEMORY_S = 1
+FURTHER_THREAD = 1 / 3  # of the first one's worth, at the least, since they share Python's lock
 SMALLEST_SHARE_S = 0.03  # of work, to be worth a thread
 DROPPED = "scoring fell too far behind"
 
@@ -192,7 +193,11 @@ class Pool:
     def overloaded(self) -> bool:
         """Whether another stream would make the verdicts of the others late."""
         coming = sum(not lane.begun for lane in self._lanes)
-        return self._load + coming * self._stream_cost / self._threads > MOST_LOAD
+        return self._load + coming * self._stream_load > MOST_LOAD
+
+    @property
+    def _stream_load(self) -> float:
+        return self._stream_cost / (1 + FURTHER_THREAD * (self._threads - 1))
 
     async def _run(self) -> None:
         with ThreadPoolExecutor(self._threads, "streamguard") as worker:
@@ -218,7 +223,7 @@ class Pool:
         for lane in due:
             # The mean would show new streams too late to refuse the rest of a rush.
             if not (lane.begun or lane.closed):
-                self._load += self._stream_cost / self._threads
+                self._load += self._stream_load
             lane.begun = True
             parts = lane.take(BLOCK_S + CATCH_UP_S / len(due))
             feeds.append(Feed(lane.state, parts, lane.closed and not lane.inbox, lane.cut_short))
