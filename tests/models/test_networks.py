@@ -94,6 +94,14 @@ def test_a_phase_network_inherits_across_features_and_widths(genuine):
     assert torch.equal(*middle_taps)
 
 
+def test_tfparn_inherits_with_further_phases(genuine):
+    settings = TfparnSettings(layers=1, features=MEL, phase=PHASE)
+    source, heir = built(settings), settings.model_copy(update={"more_phases": (LONG,)}).build()
+    heir.eval().load_state_dict(heir.inherited_weights(source))
+    inputs, windows = inputs_of(heir, genuine), window_table([range(8)])
+    torch.testing.assert_close(heir(inputs, windows).logits, source(inputs, windows).logits)
+
+
 def test_tfparn_keeps_its_size():
     assert sum(weight.numel() for weight in TfparnSettings().build().parameters()) == 4_846_275
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
+from torch.nn import functional
 
 from streamguard.audio.timing import WINDOW_BLOCKS
 from streamguard.features.kinds import BLOCK_FRAMES, LogMel, PhaseCoherence, shared_rows
@@ -16,6 +17,7 @@ from streamguard.models.parts.layers import attention_scorer, below_peak, classi
 
 WIDTH = 256
 WINDOW_FRAMES = WINDOW_BLOCKS * BLOCK_FRAMES
+ADAPTER_INPUT = "adapter.1.weight"
 
 
 class TfparnSettings(Architecture):
@@ -93,6 +95,16 @@ class Tfparn(Network):
 
     def frame_layers(self) -> list[nn.Module]:
         return [part for part in self.children() if part is not self.head]
+
+    def inherited_weights(self, source: Network) -> dict[str, Tensor]:
+        """Phases that follow those of the source start with no weight."""
+        state, own = source.state_dict(), self.state_dict()
+        if ADAPTER_INPUT not in state or ADAPTER_INPUT not in own:
+            return state
+        if (added := own[ADAPTER_INPUT].shape[1] - state[ADAPTER_INPUT].shape[1]) > 0:
+            state[ADAPTER_INPUT] = functional.pad(state[ADAPTER_INPUT], (0, added))
+            state |= {name: value for name, value in own.items() if name.startswith("adapter.0.")}
+        return state
 
     def attention_on_blocks(self, encoded: Tensor) -> np.ndarray:
         window = window_table([range(len(encoded))])
