@@ -3,7 +3,7 @@
 python benchmarks/live_calls.py [CALLS] [SECONDS] [PLATFORM...]
 
 With `siprec`, each call has two legs that both speak all the time. To see an overload, ask for more
-`stream` calls than the machine can take, perhaps with a slow model in STREAMGUARD_MODEL.
+`audiosocket` calls than the machine can take, perhaps with a slow model in STREAMGUARD_MODEL.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ import aiohttp
 import numpy as np
 
 from common import COMMAND, EXAMPLES
+from ticker import PACKET_S, Ticker
 
 sys.path.append(str(EXAMPLES))
 import play_call
@@ -26,7 +27,6 @@ import play_siprec
 
 # How many messages come before the first audio; the client paces them like audio.
 PLATFORMS = {"stream": 1, "twilio": 2, "audiosocket": 1, "rtp": 0}
-PACKET_S = 0.02
 
 
 def usage(pid: int) -> tuple[float, float]:
@@ -53,6 +53,7 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
         spoken = play_call.packets(EXAMPLES / "genuine.flac", platform)[12:-13]
         audio[platform] = [spoken[n % len(spoken)] for n in range(round(seconds / PACKET_S))]
     began, delays, endings, summaries, errors, refused = {}, [], [], [], [], []
+    ticker = Ticker()
 
     async def call(number: int) -> None:
         await asyncio.sleep(min(5, seconds / 8) * number / calls + 0.003 * (number % 7))
@@ -62,8 +63,11 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
             return await play_siprec.play(addresses["sip"], [audio["rtp"]] * 2, call_id)
         address = addresses.get(platform, addresses["websocket"])
         try:
-            await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
-        except aiohttp.ClientError:  # at the handshake, or by closing straight after it
+            if platform == "audiosocket":
+                await ticker.play(address, play_call.messages(platform, call_id, audio[platform]))
+            else:
+                await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
+        except aiohttp.ClientError, ConnectionError:
             refused.append(call_id)
 
     async def listen() -> None:
@@ -107,5 +111,6 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
 if __name__ == "__main__":
     sizes, named = map(int, sys.argv[1:3]), tuple(sys.argv[3:] or PLATFORMS)
     with TemporaryDirectory() as folder:
-        store = ("--store", f"sqlite:///{folder}/calls.db")
-        asyncio.run(run(*sizes, platforms=named, words=store))
+        Path(folder, "serve.yaml").write_text("limits: {calls: 10000}")
+        words = (f"--store=sqlite:///{folder}/calls.db", f"--config={folder}/serve.yaml")
+        asyncio.run(run(*sizes, platforms=named, words=words))

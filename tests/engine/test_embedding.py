@@ -114,7 +114,7 @@ def test_only_live_audio_overloads_the_pool(detector, monkeypatch, streams, audi
     assert in_pool(detector, job) == (streams > 1)
 
 
-@pytest.mark.parametrize("threads, room", [(1, 9), (4, 18)])
+@pytest.mark.parametrize("threads, room", [(1, 8), (4, 16)])
 def test_a_rush_of_streams_overloads_the_pool_before_any_is_scored(
     detector, monkeypatch, threads, room
 ):
