@@ -33,7 +33,7 @@ PHASE = PhaseCoherence(averaged=True)
 LONG = PhaseCoherence(averaged=True, length=1024, edges_hz=(62, 500, 3400))
 EVERY = [
     CoherenceSettings(width=16, features=PHASE, more_phases=[LONG], spectrum=MEL),
-    TfparnSettings(layers=1, features=MEL, phase=PHASE, more_phases=[LONG]),
+    TfparnSettings(layers=1, features=MEL, phase=PHASE, encoder=ENCODER),
     *SMALL,
     TfparnSettings(layers=1),
     TfparnSettings(layers=1, pooling="mean", phase=PhaseCoherence()),
@@ -74,9 +74,10 @@ def test_pooling_by_block_equals_pooling_over_all_frames(genuine):
 
 
 def test_features_that_cannot_lie_side_by_side_are_refused():
-    for kind in (CoherenceSettings, TfparnSettings):
-        with pytest.raises(ValueError, match="on all of a network's features"):
-            kind(more_phases=[LONG])
+    with pytest.raises(ValueError, match="on all of a network's features"):
+        CoherenceSettings(more_phases=[LONG])
+    with pytest.raises(ValueError, match="a token for each two frames"):
+        TfparnSettings(encoder=ENCODER)
     with pytest.raises(ValueError, match="reads every frame"):
         BlockwiseSettings(features=MEL)
 
@@ -94,12 +95,15 @@ def test_a_phase_network_inherits_across_features_and_widths(genuine):
     assert torch.equal(*middle_taps)
 
 
-def test_tfparn_inherits_with_further_phases(genuine):
-    settings = TfparnSettings(layers=1, features=MEL, phase=PHASE)
-    source, heir = built(settings), settings.model_copy(update={"more_phases": (LONG,)}).build()
-    heir.eval().load_state_dict(heir.inherited_weights(source))
-    inputs, windows = inputs_of(heir, genuine), window_table([range(8)])
-    torch.testing.assert_close(heir(inputs, windows).logits, source(inputs, windows).logits)
+def test_tfparn_takes_its_layers_and_its_encoder_from_joined_models():
+    parts = TfparnSettings(layers=1, phase=PhaseCoherence()), SMALL[1]
+    source = built(FusionSettings(members=parts, weights=(1, 1)))
+    encoder = OwnEncoderSettings(members=SMALL[1:])
+    heir = TfparnSettings(layers=1, features=MEL, encoder=encoder).build()
+    missing = heir.load_state_dict(heir.inherited_weights(source), strict=False).missing_keys
+    assert {name.split(".")[0] for name in missing} == {"adapter"}
+    torch.testing.assert_close(heir.layers.state_dict(), source.networks[0].layers.state_dict())
+    torch.testing.assert_close(heir.backbones()[0].state_dict(), source.networks[1].state_dict())
 
 
 def test_tfparn_keeps_its_size():

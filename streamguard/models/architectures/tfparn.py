@@ -7,24 +7,33 @@ import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
-from torch.nn import functional
 
 from streamguard.audio.timing import WINDOW_BLOCKS
 from streamguard.features.kinds import BLOCK_FRAMES, LogMel, PhaseCoherence, shared_rows
 from streamguard.models.architecture import Architecture
-from streamguard.models.network import Abilities, Inputs, Network, Output, repeated, window_table
+from streamguard.models.architectures.fusion import Fusion
+from streamguard.models.network import (
+    Abilities,
+    Backbone,
+    Inputs,
+    Network,
+    Output,
+    repeated,
+    window_table,
+)
+from streamguard.models.parts.encoders import OwnEncoderSettings
 from streamguard.models.parts.layers import attention_scorer, below_peak, classifier
+from streamguard.models.parts.pooled import BLOCK_TOKENS
 
 WIDTH = 256
 WINDOW_FRAMES = WINDOW_BLOCKS * BLOCK_FRAMES
-ADAPTER_INPUT = "adapter.1.weight"
 
 
 class TfparnSettings(Architecture):
     architecture: Literal["tfparn"] = "tfparn"
     features: LogMel = LogMel(n_fft=1024, length=1024, window="hamming", bands=160)
     phase: PhaseCoherence | None = None  # not in the paper: a second input, through an adapter
-    more_phases: tuple[PhaseCoherence, ...] = ()  # for that adapter, from frames of other lengths
+    encoder: OwnEncoderSettings | None = None  # nor is this, whose tokens the adapter takes too
     layers: int = Field(default=6, ge=1, le=48)
     dropout: float = Field(default=0.3, ge=0, lt=1)
     pooling: Literal["attention", "mean"] = "attention"
@@ -33,7 +42,8 @@ class TfparnSettings(Architecture):
 
     @model_validator(mode="after")
     def _check_rows(self) -> Self:
-        shared_rows(self.features, self.phase, *self.more_phases)
+        if shared_rows(self.features, self.phase) != BLOCK_TOKENS and self.encoder:
+            raise ValueError("an encoder has a token for each two frames; set features.averaged")
         return self
 
     def build(self) -> Tfparn:
@@ -43,14 +53,16 @@ class TfparnSettings(Architecture):
 class Tfparn(Network):
     """Every frame attends to the whole window, so nearly all the work is in `classify`."""
 
-    abilities = Abilities(scores_single_blocks=False)
     positions: Tensor
 
     def __init__(self, settings: TfparnSettings) -> None:
         super().__init__()
-        self._mel = settings.features
-        self._phases = tuple(phase for phase in (settings.phase, *settings.more_phases) if phase)
-        self.features, self.row_width = (self._mel, *self._phases), self._mel.rows * WIDTH
+        self._mel, self._phase = settings.features, settings.phase
+        self.encoder = encoder = settings.encoder.build() if settings.encoder else None
+        self.abilities = Abilities(scores_single_blocks=False, borrows_encoder=bool(encoder))
+        self.features = (self._mel, self._phase) if self._phase else (self._mel,)
+        self.features += encoder.features if encoder else ()
+        self.row_width = self._mel.rows * WIDTH
         self.training_frames = settings.training_frames
         self.norm = nn.LayerNorm(self._mel.bands)
         self.projection = nn.Linear(self._mel.bands, WIDTH)
@@ -60,7 +72,7 @@ class Tfparn(Network):
         self.layers = nn.Sequential(*(_layer(settings.dropout) for _ in range(settings.layers)))
         self.attention = attention_scorer(WIDTH) if settings.pooling == "attention" else None
         self.head = classifier(WIDTH, settings.dropout)
-        values = sum(phase.width for phase in self._phases)
+        values = sum(part.width for part in (self._phase, encoder) if part)
         self.adapter = _adapter(values) if values else nn.Identity()
         # Start from differences between bands, or spectral tilt drowns the fine structure.
         with torch.no_grad():
@@ -70,9 +82,10 @@ class Tfparn(Network):
     def encode(self, inputs: Inputs) -> Tensor:
         mel = below_peak(inputs[self._mel], self._mel.range_db)
         frames: Tensor = self.projection(self.norm(mel))
-        if self._phases:
-            phase = torch.cat([inputs[each] for each in self._phases], dim=2)
-            frames = frames + self.adapter(phase.flatten(0, 1)).view(frames.shape)
+        further = [inputs[self._phase]] if self._phase else []
+        further += [self.encoder(inputs).mean(dim=1)] if self.encoder else []
+        if further:
+            frames = frames + self.adapter(torch.cat(further, 2).flatten(0, 1)).view(frames.shape)
         return frames.flatten(1)
 
     def classify(self, encoded: Tensor, windows: Tensor) -> Output:
@@ -94,17 +107,21 @@ class Tfparn(Network):
         return [part for part in (self.attention, self.head, self.adapter) if part is not None]
 
     def frame_layers(self) -> list[nn.Module]:
-        return [part for part in self.children() if part is not self.head]
+        own = [part for part in self.children() if part not in (self.head, self.encoder)]
+        return own + (self.encoder.frame_layers() if self.encoder else [])
+
+    def backbones(self) -> list[Backbone]:
+        return self.encoder.backbones() if self.encoder else []
 
     def inherited_weights(self, source: Network) -> dict[str, Tensor]:
-        """Phases that follow those of the source start with no weight."""
-        state, own = source.state_dict(), self.state_dict()
-        if ADAPTER_INPUT not in state or ADAPTER_INPUT not in own:
-            return state
-        if (added := own[ADAPTER_INPUT].shape[1] - state[ADAPTER_INPUT].shape[1]) > 0:
-            state[ADAPTER_INPUT] = functional.pad(state[ADAPTER_INPUT], (0, added))
-            state |= {name: value for name, value in own.items() if name.startswith("adapter.0.")}
-        return state
+        """From a TFPARN joined with the encoder's models, all but its adapter."""
+        if not (self.encoder and isinstance(source, Fusion)):
+            return source.state_dict()
+        own = source.networks[0].state_dict()
+        lent = nn.ModuleList(source.networks[1:]).state_dict(prefix="encoder.members.")
+        return {
+            name: own[name] for name in own if not name.startswith(("adapter.", "encoder."))
+        } | lent
 
     def attention_on_blocks(self, encoded: Tensor) -> np.ndarray:
         window = window_table([range(len(encoded))])

@@ -1,29 +1,32 @@
-# The third stage of tfparn: on real lines, with half as many frames and phases of three lengths.
-# Give the second with --from.
+# The third stage of tfparn: on real lines, with half as many frames and the default's encoder.
+# Give the second and the default with --from, joined by +.
 extends: parts/varied-calls.yaml
 network:
   architecture: tfparn
   features: {averaged: true, n_fft: 1024, length: 1024, window: hamming, bands: 160}
-  phase: {averaged: true}
-  more_phases:
-    - {averaged: true, length: 1024, edges_hz: [62, 312, 562, 875, 1250, 1750, 2400, 3400]}
-    - {averaged: true, length: 256, edges_hz: [62, 437, 875, 1375, 2000, 2750, 3500, 5000, 6625]}
+  encoder:
+    members:
+      - architecture: coherence
+        spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
+        width: 320
+        layers: 4
+        dilation: 2
+        replay: true
+        lines: {}
   dropout: 0
   training_frames: 32
-start_from: tfparn
+start_from: tfparn+coherence
 teacher: coherence
 seed: 41
-steps: 9000
-crop_s: 2.5
-reuse: 3
+steps: 1500
+reuse: 2
 optimiser:
-  learning_rate: 2.0e-4
-  muon_rate: 4.0e-4
-  head_rate: 1.0e-3
+  learning_rate: 1.0e-4
+  muon_rate: 1.5e-4
+  head_rate: 6.0e-4
   warmup_share: 0.03
-  fall_steps: 1400
 loss:
   teacher_weight: 2
 validate_every: 500
 validation_batches: 8
-calibration_batches: 14
+calibration_batches: 20
