@@ -12,6 +12,7 @@ import re
 import sys
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -35,8 +36,15 @@ def usage(pid: int) -> tuple[float, float]:
     return (int(fields[13]) + int(fields[14])) / 100, int(fields[23]) * 4096 / 2**20
 
 
+async def until_idle(address: str) -> None:
+    async with aiohttp.ClientSession() as session:
+        while "live_calls 0.0" not in await (await session.get(f"http://{address}/metrics")).text():
+            await asyncio.sleep(0.5)
+
+
 async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=print):
-    """Returns the cores that the server took, and the 99th percentile of delay in ms."""
+    """Returns the cores that the server took, the 99th percentile of delay in ms, and how many
+    legs it heard."""
     launched = time.monotonic()
     listeners = [f"--{name}=127.0.0.1:0" for name in ("websocket", "audiosocket", "rtp", "sip")]
     legs = calls + sum(platforms[n % len(platforms)] == "siprec" for n in range(calls))
@@ -52,26 +60,24 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
     for platform in PLATFORMS:
         spoken = play_call.packets(EXAMPLES / "genuine.flac", platform)[12:-13]
         audio[platform] = [spoken[n % len(spoken)] for n in range(round(seconds / PACKET_S))]
-    began, delays, endings, summaries, errors, refused = {}, [], [], [], [], []
+    began, delays, endings, summaries, errors = {}, [], [], [], []
     ticker = Ticker()
 
     async def call(number: int) -> None:
         await asyncio.sleep(min(5, seconds / 8) * number / calls + 0.003 * (number % 7))
         platform, call_id = platforms[number % len(platforms)], str(uuid.uuid4())
         began[call_id[:8]] = time.monotonic() + (PLATFORMS.get(platform, 0) - 1) * PACKET_S
-        if platform == "siprec":
-            return await play_siprec.play(addresses["sip"], [audio["rtp"]] * 2, call_id)
         address = addresses.get(platform, addresses["websocket"])
-        try:
-            if platform == "audiosocket":
+        with suppress(aiohttp.ClientError, ConnectionError):  # refused, and so without a summary
+            if platform == "siprec":
+                await play_siprec.play(addresses["sip"], [audio["rtp"]] * 2, call_id)
+            elif platform == "audiosocket":
                 await ticker.play(address, play_call.messages(platform, call_id, audio[platform]))
             else:
                 await play_call.play(platform, address, audio[platform], call_id, on_reply=len)
-        except aiohttp.ClientError, ConnectionError:
-            refused.append(call_id)
 
     async def listen() -> None:
-        while len(summaries) + len(refused) < legs and (line := await server.stdout.readline()):
+        async for line in server.stdout:
             event = json.loads(line)
             is_rtp = "/" in event["source"]
             elapsed_s = time.monotonic() - began.get(event["source"].split("/")[-1][:8], 0)
@@ -91,21 +97,24 @@ async def run(calls=100, seconds=600, platforms=tuple(PLATFORMS), words=(), log=
         log(f"memory at a fifth of the run {early[1]:.0f} MB, at its end {late[1]:.0f} MB")
         return (late[0] - early[0]) / (0.8 * seconds)
 
+    listening = asyncio.create_task(listen())
     try:
         async with asyncio.timeout(seconds + 60):
-            load, *_ = await asyncio.gather(watch(), listen(), *map(call, range(calls)))
+            load, *_ = await asyncio.gather(watch(), *map(call, range(calls)))
+            await until_idle(addresses["websocket"])
     finally:
         server.terminate()
         await server.wait()
+        await listening
     heard_s = sum(summary["duration_s"] * summary["heard_fraction"] for summary in summaries)
     lost_s = len(summaries) * seconds - heard_s
-    log(f"{len(summaries)} summaries, {len(refused)} refused, {lost_s:.2f} s lost")
+    log(f"{len(summaries)} of {legs} legs admitted, {lost_s:.2f} s lost")
     log(f"{len(errors)} errors: {sorted(set(errors))[:3]}")
     median, tail, worst = 1000 * np.percentile(delays, (50, 99, 100))
     log(f"{len(delays)} verdicts, in ms: median {median:.0f}, p99 {tail:.0f}, worst {worst:.0f}")
     log(f"slowest summary after a hang-up: {1000 * max(endings, default=0):.0f} ms")
     log(f"server load {load:.2f} cores")
-    return load, tail
+    return load, tail, heard_s / seconds
 
 
 if __name__ == "__main__":

@@ -83,15 +83,16 @@ def pool(folder: Path, given: argparse.Namespace, seconds: int = 6) -> Rows:
 
 
 def serve(folder: Path, given: argparse.Namespace) -> Rows:
-    """With the store on. A SIPREC call has two legs, and so counts twice.
+    """With the store on. A SIPREC call has two legs, and so counts twice. A slow
+    machine refuses some calls, and only those that it heard count.
 
     A delay of seconds means that the server fell behind, and that the cost shown is too low.
     """
     for platform in (*live_calls.PLATFORMS, "siprec"):
         legs = 2 if platform == "siprec" else 1
         calls, words = given.calls // legs, ["--threads=1", f"--store=sqlite:///{folder}/calls.db"]
-        load, tail = asyncio.run(live_calls.run(calls, 8, [platform], words, log=len))
-        yield f"serve, {calls * legs} legs by {platform}, p99 {tail:.0f} ms", load / (calls * legs)
+        load, tail, heard = asyncio.run(live_calls.run(calls, 8, [platform], words, log=len))
+        yield f"serve, {heard:.0f} legs by {platform}, p99 {tail:.0f} ms", load / heard
 
 
 def listen(folder: Path, given: argparse.Namespace, seconds: int = 8) -> Rows:
