@@ -9,7 +9,7 @@ from streamguard_kernels.lanes import LANES
 from streamguard_kernels.ring import RingBuffer
 from streamguard_kernels.spectrum import Framing, transform
 
-MAX_FRAMES = 7 * LANES  # per pass: half a second of 10 ms hops, and small enough to stay in cache
+MAX_FRAMES = 64  # per pass: over half a second of 10 ms hops, and small enough to stay in cache
 
 
 class Feature(Protocol):

@@ -14,9 +14,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 8
+# Numba's cache is kept apart for each such list of processor features.
+*_, _PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
+LANES = 16 if "+avx512f" in _PROCESSOR else 8
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)

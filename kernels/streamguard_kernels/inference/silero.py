@@ -1,7 +1,7 @@
 """Silero VAD's network, on CHUNKS chunks of one stream side by side.
 
 Its layers are so small that torch spends most of its time between them. A layer's values are a
-(frames, width, CHUNKS) array, and so two vectors for each channel.
+(groups, frames, width, LANES) array, with LANES chunks in each group.
 """
 
 from collections.abc import Mapping
@@ -13,13 +13,15 @@ from streamguard_kernels.compiler import Floats, helper, kernel
 from streamguard_kernels.lanes import LANES, larger, load, multiply_add, root, splat, store
 from streamguard_kernels.spectrum import Framing, transform
 
-CHUNKS = 2 * LANES
+CHUNKS = 16
+GROUPS = CHUNKS // LANES
 CHUNK_SAMPLES = 576
 MEMORY_WIDTH = 128
 
 FRAMES, FRAME_SAMPLES, FRAME_STEP = 4, 256, 128  # of a chunk, whose end is mirrored
 FRAMING = Framing(FRAME_SAMPLES, FRAME_SAMPLES, FRAME_SAMPLES)
 STRIDES = (1, 2, 2, 1, 1)  # the last layer is the LSTM's input
+OUTPUTS_AT_ONCE = 8  # so many separate sums keep the multipliers busy
 TANH_LIMIT, TANH_TERMS = 9, 13  # enough for float32
 
 
@@ -29,18 +31,19 @@ class Silero:
     def __init__(self, weights: Mapping[str, Floats], chunk_step: int) -> None:
         places = FRAME_STEP * np.arange(FRAMES)[:, None, None] + np.arange(FRAME_SAMPLES)
         mirrored = np.minimum(places, 2 * (CHUNK_SAMPLES - 1) - places)
-        self._places = (mirrored + chunk_step * np.arange(CHUNKS)[:, None]).ravel()
+        self._places = (mirrored + chunk_step * np.arange(CHUNKS).reshape(GROUPS, 1, -1, 1)).ravel()
         layers = [(weights[f"conv{n}.weight"], weights[f"conv{n}.bias"]) for n in (1, 2, 3, 4)]
         bias = weights["lstm_cell.bias_ih"] + weights["lstm_cell.bias_hh"]
         layers.append((weights["lstm_cell.weight_ih"][..., None], bias))
-        self._layers = tuple(weight.transpose(2, 0, 1).copy() for weight, _ in layers)
+        parts = (weight.reshape(-1, OUTPUTS_AT_ONCE, *weight.shape[1:]) for weight, _ in layers)
+        self._layers = tuple(part.transpose(0, 3, 2, 1).copy() for part in parts)
         self._biases = tuple(bias.copy() for _, bias in layers)
         self._recurrent = weights["lstm_cell.weight_hh"].T.copy()
         self._final = weights["final_conv.weight"].ravel(), weights["final_conv.bias"]
 
     def run(self, samples: Floats, memory: Floats) -> Floats:
         """Each chunk's probability of speech. It moves on `memory`, the LSTM's hidden and cell."""
-        spectrum = np.empty((2 * FRAMES, FRAMING.bins, 2, LANES), np.float32)
+        spectrum = np.empty((GROUPS * FRAMES, FRAMING.bins, 2, LANES), np.float32)
         transform(samples.take(self._places), FRAMING, spectrum)
         gates = _encode(spectrum, self._layers, self._biases)
         return _remember(gates, self._recurrent, *self._final, memory)
@@ -49,37 +52,37 @@ class Silero:
 @kernel
 def _encode(spectrum: Floats, layers: tuple[Floats, ...], biases: tuple[Floats, ...]) -> Floats:
     """The (CHUNKS, 4 x MEMORY_WIDTH) inputs of the LSTM's gates."""
-    bins = spectrum.shape[1]
-    values = np.empty((FRAMES, bins, CHUNKS), np.float32)
-    for group in range(len(spectrum)):
-        for k in range(bins):
-            at = 2 * (group * bins + k)
+    bins, gates = spectrum.shape[1], np.empty((CHUNKS, 4 * MEMORY_WIDTH), np.float32)
+    for group in range(GROUPS):
+        values = np.empty((FRAMES, bins, LANES), np.float32)
+        for row in range(FRAMES * bins):
+            at = 2 * (group * FRAMES * bins + row)
             re, im = load(spectrum, at), load(spectrum, at + 1)
-            store(values, 2 * (group // 2 * bins + k) + group % 2, root(re * re + im * im))
-    for layer, stride in enumerate(STRIDES):
-        least = 0.0 if layer + 1 < len(STRIDES) else -np.inf  # a ReLU, but not before the LSTM
-        values = _convolve(values, layers[layer], biases[layer], stride, least)
-    return np.ascontiguousarray(values[0].T)
+            store(values, row, root(re * re + im * im))
+        for layer, stride in enumerate(STRIDES):
+            least = 0.0 if layer + 1 < len(STRIDES) else -np.inf  # a ReLU, but not before the LSTM
+            values = _convolve(values, layers[layer], biases[layer], stride, least)
+        for lane in range(LANES):
+            for gate in range(gates.shape[1]):
+                gates[group * LANES + lane, gate] = values[0, gate, lane]
+    return gates
 
 
 @helper
 def _convolve(values: Floats, weights: Floats, bias: Floats, stride: int, least: float) -> Floats:
-    """With (taps, outputs, width) weights; four outputs at a time keep the multipliers busy."""
-    taps, outputs, width = weights.shape
-    result = np.empty((-(-len(values) // stride), outputs, CHUNKS), np.float32)
-    for n in range(0, outputs, 4):
+    """With (outputs / OUTPUTS_AT_ONCE, taps, width, OUTPUTS_AT_ONCE) weights."""
+    _, taps, width, _ = weights.shape
+    result = np.empty((-(-len(values) // stride), bias.size, LANES), np.float32)
+    for part in range(len(weights)):
         for frame in range(len(result)):
-            a, b, c, d = _both(bias[n]), _both(bias[n + 1]), _both(bias[n + 2]), _both(bias[n + 3])
-            first = frame * stride - taps // 2
+            first, n = frame * stride - taps // 2, part * OUTPUTS_AT_ONCE
+            low, high = _four(bias, n), _four(bias, n + 4)
             for tap in range(max(-first, 0), min(len(values) - first, taps)):
                 for k in range(width):
-                    x = _get(values, (first + tap) * width + k)
-                    a = _add(a, x, weights[tap, n, k])
-                    b = _add(b, x, weights[tap, n + 1, k])
-                    c = _add(c, x, weights[tap, n + 2, k])
-                    d = _add(d, x, weights[tap, n + 3, k])
-            for place, (low, high) in enumerate((a, b, c, d), frame * outputs + n):
-                _put(result, place, (larger(low, splat(least)), larger(high, splat(least))))
+                    x, own = load(values, (first + tap) * width + k), weights[part, tap, k]
+                    low, high = _add(low, x, _four(own, 0)), _add(high, x, _four(own, 4))
+            for row, total in enumerate(low + high, frame * bias.size + n):
+                store(result, row, larger(total, splat(least)))
     return result
 
 
@@ -128,26 +131,17 @@ def _sigmoid(value: Any) -> Any:
     return multiply_add(_tanh(value * half), half, half)
 
 
-# A value for each chunk, as a pair of vectors.
+@helper
+def _four(numbers: Floats, first: int) -> Any:
+    a, b, c, d = numbers[first], numbers[first + 1], numbers[first + 2], numbers[first + 3]
+    return splat(a), splat(b), splat(c), splat(d)
 
 
 @helper
-def _get(array: Floats, place: int) -> Any:
-    return load(array, 2 * place), load(array, 2 * place + 1)
-
-
-@helper
-def _put(array: Floats, place: int, value: Any) -> None:
-    store(array, 2 * place, value[0])
-    store(array, 2 * place + 1, value[1])
-
-
-@helper
-def _both(number: float) -> Any:
-    return splat(number), splat(number)
-
-
-@helper
-def _add(total: Any, value: Any, weight: float) -> Any:
-    factor = splat(weight)
-    return multiply_add(value[0], factor, total[0]), multiply_add(value[1], factor, total[1])
+def _add(totals: Any, value: Any, weights: Any) -> Any:
+    return (
+        multiply_add(value, weights[0], totals[0]),
+        multiply_add(value, weights[1], totals[1]),
+        multiply_add(value, weights[2], totals[2]),
+        multiply_add(value, weights[3], totals[3]),
+    )
