@@ -11,6 +11,7 @@ import soundfile
 import soxr
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+METER = Path(__file__).with_name("meter.py")
 COMMAND = [sys.executable, "-m", "streamguard"]
 MODEL = os.environ.get("STREAMGUARD_MODEL", "default")
 
@@ -34,9 +35,7 @@ def cpu_seconds(job, repeats: int = 3) -> float:
 
 def launch(*arguments) -> tuple[float, float]:
     """Run the command to its end: (seconds on the clock, peak memory in MB)."""
-    began = time.perf_counter()
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    # A child's peak starts at its parent's, so a small process stands between them.
+    report = subprocess.check_output([sys.executable, METER, *COMMAND, *map(str, arguments)])
+    seconds, peak = map(float, report.split())
+    return seconds, peak
