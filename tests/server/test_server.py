@@ -16,6 +16,7 @@ import pytest
 from websockets import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from capturing import pcap, two_way_call
 from helpers import COMMAND, GENUINE, SYNTHETIC, parse
 from serving import fetch, serving, wait_until
 from streamguard.engine import pool
@@ -108,6 +109,15 @@ def test_an_upload_is_scored_like_a_scan(server, detector):
     assert (status, summary["source"]) == (200, "call.flac")
     assert summary["spoof_score"] == pytest.approx(scan.summaries[0].spoof_score, abs=1e-3)
     assert fetch(f"{server.url}/scan", b"not audio")[0] == 422
+
+
+def test_an_uploaded_capture_gives_each_leg_of_each_call(server):
+    capture = pcap(two_way_call("first") + two_way_call("second", start_s=20))
+    status, text = fetch(f"{server.url}/scan?name=trunk.pcap", capture)
+    summaries = [event for event in json.loads(text) if event["type"] == "summary"]
+    assert status == 200 and len({summary["source"] for summary in summaries}) == 2
+    flagged = [(summary["channel"], summary["label"] == "spoof") for summary in summaries]
+    assert flagged == [(0, False), (1, True)] * 2
 
 
 def test_an_upload_cannot_name_a_file_on_the_server(server, monkeypatch):
