@@ -1,7 +1,7 @@
 """Silero VAD's network, on CHUNKS chunks of one stream side by side.
 
 Its layers are so small that torch spends most of its time between them. A layer's values are a
-(groups, frames, width, LANES) array, with LANES chunks in each group.
+(frames, width, LANES) array, for one group of LANES chunks at a time.
 """
 
 from collections.abc import Mapping
