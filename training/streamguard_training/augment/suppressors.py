@@ -1,4 +1,4 @@
-"""The noise suppressors of headsets, phones and meeting programs, each through its own code."""
+"""The noise suppressors of headsets, phones and meeting programs, as they really are."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +15,7 @@ from scipy import fft, ndimage, signal
 
 from streamguard.audio.timing import SAMPLE_RATE
 from streamguard_training.augment.codecs import joined, mono_frame
+from streamguard_training.augment.gtcrn import gtcrn_mask
 from streamguard_training.augment.signals import Samples, from_db, from_pcm, pcm_frames, resampled
 from streamguard_training.runtimes import data_extra, onnx_session, system_library
 
@@ -104,23 +105,20 @@ def _webrtc(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
 
 
 def _gtcrn(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
-    step, window = _recurrent(models[0]), signal.get_window("hann", FRAME) ** 0.5
-
-    def clean(frame: np.ndarray) -> np.ndarray:
-        spectrum = fft.rfft(frame * window).astype(np.complex64).view(np.float32)
-        return np.asarray(fft.irfft(step(spectrum).view(np.complex64)) * window)
-
-    return _overlap_add(samples, FRAME // 2, clean)
+    window = signal.get_window("hann", FRAME) ** 0.5
+    spectrum = signal.stft(np.pad(samples, (0, FRAME)), window=window, nperseg=FRAME)[2]
+    mask = gtcrn_mask(spectrum.T * window.sum(), models[rng.integers(len(models))])
+    return np.asarray(signal.istft(spectrum * mask.T, window=window)[1])
 
 
 def _dtln(samples: Samples, models: list[Path], rng: Generator) -> np.ndarray:
     mask, refine = map(_recurrent, models)
-
-    def clean(frame: np.ndarray) -> np.ndarray:
+    padded, hop = np.pad(samples, (0, FRAME)), FRAME // 4
+    out = np.zeros_like(padded)
+    for number, frame in enumerate(sliding_window_view(padded, FRAME)[::hop]):
         spectrum = fft.rfft(frame)
-        return refine(fft.irfft(spectrum * mask(np.abs(spectrum))))
-
-    return _overlap_add(samples, FRAME // 4, clean)
+        out[number * hop :][:FRAME] += refine(fft.irfft(spectrum * mask(np.abs(spectrum))))
+    return out
 
 
 def _recurrent(model: Path) -> Callable[[np.ndarray], np.ndarray]:
@@ -135,16 +133,6 @@ def _recurrent(model: Path) -> Callable[[np.ndarray], np.ndarray]:
         return np.asarray(output.ravel())
 
     return step
-
-
-def _overlap_add(
-    samples: Samples, hop: int, clean: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    padded = np.pad(samples, (0, FRAME))
-    out = np.zeros_like(padded)
-    for number, frame in enumerate(sliding_window_view(padded, FRAME)[::hop]):
-        out[number * hop :][:FRAME] += clean(frame)
-    return out
 
 
 SUPPRESSORS: dict[Suppressor, Callable[[Samples, list[Path], Generator], np.ndarray]] = {

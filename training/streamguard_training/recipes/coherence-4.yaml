@@ -1,0 +1,16 @@
+# The fourth stage of the phase network: much more of a real neural suppressor.
+extends: coherence-3
+start_from: coherence
+seed: 41
+steps: 4000
+average_with: [2000, 2500, 3000, 3500]
+keep_start: 0
+reuse: 3
+loss:
+  focal_alpha: 0.6
+  replay_weight: 0.2
+augmentation:
+  suppression: 0.27
+  # DTLN stays out, to show whether the others generalise.
+  suppressors: [subtraction, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, mask, gtcrn, gtcrn, gtcrn, gtcrn, gtcrn, gtcrn, gtcrn]
+validate_every: 1000
