@@ -1,7 +1,7 @@
 """Silero VAD's network, on CHUNKS chunks of one stream side by side.
 
 Its layers are so small that torch spends most of its time between them. A layer's values are a
-(frames, width, LANES) array, for one group of LANES chunks at a time.
+(frames, width, CHUNKS) array, whose rows are GROUPS vectors of LANES chunks.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ MEMORY_WIDTH = 128
 FRAMES, FRAME_SAMPLES, FRAME_STEP = 4, 256, 128  # of a chunk, whose end is mirrored
 FRAMING = Framing(FRAME_SAMPLES, FRAME_SAMPLES, FRAME_SAMPLES)
 STRIDES = (1, 2, 2, 1, 1)  # the last layer is the LSTM's input
-OUTPUTS_AT_ONCE = 8  # so many separate sums keep the multipliers busy
+OUTPUTS_AT_ONCE = 8 // GROUPS  # eight separate sums keep the multipliers busy
 TANH_LIMIT, TANH_TERMS = 9, 13  # enough for float32
 
 
@@ -52,37 +52,46 @@ class Silero:
 @kernel
 def _encode(spectrum: Floats, layers: tuple[Floats, ...], biases: tuple[Floats, ...]) -> Floats:
     """The (CHUNKS, 4 x MEMORY_WIDTH) inputs of the LSTM's gates."""
-    bins, gates = spectrum.shape[1], np.empty((CHUNKS, 4 * MEMORY_WIDTH), np.float32)
+    bins = spectrum.shape[1]
+    values = np.empty((FRAMES, bins, CHUNKS), np.float32)
     for group in range(GROUPS):
-        values = np.empty((FRAMES, bins, LANES), np.float32)
         for row in range(FRAMES * bins):
             at = 2 * (group * FRAMES * bins + row)
             re, im = load(spectrum, at), load(spectrum, at + 1)
-            store(values, row, root(re * re + im * im))
-        for layer, stride in enumerate(STRIDES):
-            least = 0.0 if layer + 1 < len(STRIDES) else -np.inf  # a ReLU, but not before the LSTM
-            values = _convolve(values, layers[layer], biases[layer], stride, least)
-        for lane in range(LANES):
-            for gate in range(gates.shape[1]):
-                gates[group * LANES + lane, gate] = values[0, gate, lane]
+            store(values, row * GROUPS + group, root(re * re + im * im))
+    for layer, stride in enumerate(STRIDES):
+        least = 0.0 if layer + 1 < len(STRIDES) else -np.inf  # a ReLU, but not before the LSTM
+        values = _convolve(values, layers[layer], biases[layer], stride, least)
+    gates = np.empty((CHUNKS, 4 * MEMORY_WIDTH), np.float32)
+    for chunk in range(CHUNKS):  # quicker than Numba's own transposing copy
+        for gate in range(4 * MEMORY_WIDTH):
+            gates[chunk, gate] = values[0, gate, chunk]
     return gates
 
 
 @helper
 def _convolve(values: Floats, weights: Floats, bias: Floats, stride: int, least: float) -> Floats:
-    """With (outputs / OUTPUTS_AT_ONCE, taps, width, OUTPUTS_AT_ONCE) weights."""
+    """With (outputs / OUTPUTS_AT_ONCE, taps, width, OUTPUTS_AT_ONCE) weights.
+
+    `low` sums the first four outputs of the first group, and `high` the last four of the last,
+    so the two share either their inputs or their weights.
+    """
     _, taps, width, _ = weights.shape
-    result = np.empty((-(-len(values) // stride), bias.size, LANES), np.float32)
+    result = np.empty((-(-len(values) // stride), bias.size, CHUNKS), np.float32)
+    last_four, last_group = OUTPUTS_AT_ONCE - 4, GROUPS - 1
     for part in range(len(weights)):
         for frame in range(len(result)):
             first, n = frame * stride - taps // 2, part * OUTPUTS_AT_ONCE
-            low, high = _four(bias, n), _four(bias, n + 4)
+            low, high = _four(bias, n), _four(bias, n + last_four)
             for tap in range(max(-first, 0), min(len(values) - first, taps)):
                 for k in range(width):
-                    x, own = load(values, (first + tap) * width + k), weights[part, tap, k]
-                    low, high = _add(low, x, _four(own, 0)), _add(high, x, _four(own, 4))
-            for row, total in enumerate(low + high, frame * bias.size + n):
-                store(result, row, larger(total, splat(least)))
+                    row, own = ((first + tap) * width + k) * GROUPS, weights[part, tap, k]
+                    low = _add(low, load(values, row), _four(own, 0))
+                    high = _add(high, load(values, row + last_group), _four(own, last_four))
+            for output in range(4):
+                row, floor = (frame * bias.size + n + output) * GROUPS, splat(least)
+                store(result, row, larger(low[output], floor))
+                store(result, row + last_four * GROUPS + last_group, larger(high[output], floor))
     return result
 
 
