@@ -54,7 +54,7 @@ def train(
             batches = (sources[0][number].to(replica.device) for number in later)
             blend(network, recipe, out, batches)
         round_as_stored(network)
-        header = calibrate_on_calls(recipe, network, held_out, clips, cache)
+        header = calibrate_on_calls(recipe, network, held_out, clips, cache, workers)
         console.print(header.error_rates)
         write_model(path, Model(header, network))
         if recipe.start_from and recipe.steps:

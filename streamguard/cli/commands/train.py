@@ -26,7 +26,7 @@ def train(
     cache: Annotated[
         Path | None, typer.Option(help="Folder for decoded clips.  [default: OUT/cache]")
     ] = None,
-    workers: Annotated[int, typer.Option(min=0, help="Processes that prepare batches.")] = 0,
+    workers: Annotated[int, typer.Option(min=0, help="Processes that simulate calls.")] = 0,
     compute: options.ComputeOption = Compute.AUTO,
     threads: options.ThreadsOption = None,
 ) -> None:

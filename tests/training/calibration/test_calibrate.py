@@ -12,9 +12,13 @@ from streamguard.models.architectures.blockwise import BlockwiseSettings
 from streamguard.models.architectures.coherence import CoherenceSettings
 from streamguard.models.architectures.fusion import FusionSettings
 from streamguard.models.calibration import Calibration
+from streamguard.models.store import read_model
+from streamguard_training.augment.chain import Augmentation, Augmenter
 from streamguard_training.calibration.alarms import lowest_first_margin, outcome
+from streamguard_training.calibration.calls import Calls
 from streamguard_training.calibration.fitting import calibrated_header, minimise_cllr
 from streamguard_training.calibration.recalibrate import recalibrate
+from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip, read_manifests
 from streamguard_training.fit.batches.trials import Trials
 
@@ -132,3 +136,13 @@ def test_labelled_clips_refit_the_scores(manifest, tmp_path):
     swapped = [Clip(c.path, "spoof" if c.label == "genuine" else "genuine") for c in clips]
     with pytest.raises(TrainingError, match="check the labels"):
         recalibrate("default", swapped, 0.1, tmp_path / "other", "cpu")
+
+
+def test_workers_simulate_the_same_calls_and_none_twice(manifest, tmp_path):
+    clips, network = read_manifests([manifest]), read_model("default").network
+    (cache := ClipCache(tmp_path)).fill(clips)
+    line = Augmenter(Augmentation(telephone=1), clips, cache)
+    alone, helped = (Calls(network, clips, cache, workers) for workers in (0, 2))
+    in_two_goes = [call.whole().logits[0] for n in (2, 4) for call in alone.through(line, n)]
+    assert [call.whole().logits[0] for call in helped.through(line, 6)] == in_two_goes
+    assert len(set(in_two_goes)) == 6

@@ -85,7 +85,7 @@ def _gated(values: Tensor, weights: Weights, reach: int, upward: bool) -> Tensor
     half = functional.pad(half, (1, 1, 2 * reach, 0))
     half = functional.conv2d(half, taps, bias, dilation=(reach, 1), groups=WIDTH)
     half = pointwise(_normed(half, weights, "depth_bn").prelu(weights["depth_act.weight"]), 2)
-    history = _gru(half[0].square().mean(dim=2).T[:, None], _within(weights, "tra.att_gru"))
+    history = gru(half[0].square().mean(dim=2).T[:, None], _within(weights, "tra.att_gru"))
     gate = functional.linear(history, **_within(weights, "tra.att_fc")).sigmoid()
     return torch.stack([half * gate.permute(2, 0, 1), passed], dim=2).flatten(1, 2)
 
@@ -99,7 +99,7 @@ def _recurrent_path(values: Tensor, weights: Weights, path: str) -> Tensor:
     """Of (frames, bands, channels): `intra` runs both ways along the bands, `inter` in time."""
     axis = int(path == "intra")
     groups = enumerate(values.transpose(0, axis).chunk(2, dim=2), 1)
-    states = [_gru(group, _within(weights, f"{path}_rnn.rnn{n}")) for n, group in groups]
+    states = [gru(group, _within(weights, f"{path}_rnn.rnn{n}")) for n, group in groups]
     change = functional.linear(torch.cat(states, dim=2), **_within(weights, f"{path}_fc"))
     norm = _within(weights, f"{path}_ln")
     return values + functional.layer_norm(
@@ -107,7 +107,7 @@ def _recurrent_path(values: Tensor, weights: Weights, path: str) -> Tensor:
     )
 
 
-def _gru(steps: Tensor, weights: Weights) -> Tensor:
+def gru(steps: Tensor, weights: Weights) -> Tensor:
     """Of (steps, sequences, values). Torch's own spends most of its time between the steps."""
     inward, recurrent, bias, state_bias, *backward = weights.values()
     inputs = functional.linear(steps, inward, bias).numpy()
@@ -117,7 +117,7 @@ def _gru(steps: Tensor, weights: Weights) -> Tensor:
     if not backward:
         return states
     others = dict(list(weights.items())[4:])
-    return torch.cat([states, _gru(steps.flip(0), others).flip(0)], dim=2)
+    return torch.cat([states, gru(steps.flip(0), others).flip(0)], dim=2)
 
 
 @kernel

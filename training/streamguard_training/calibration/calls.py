@@ -1,29 +1,22 @@
-"""Whole calls made of held-out clips, and what a network says of each of their windows."""
+"""What a network says of each window of simulated calls."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 import torch
-from numpy.random import Generator
 
 from streamguard.audio.timing import BLOCK_S, SAMPLE_RATE, WINDOW_BLOCKS
-from streamguard.engine.gate import GateState, SpeechGate
 from streamguard.engine.windows import WindowScore
-from streamguard.features.blocks import BlockCutter
-from streamguard.models.network import Inputs, Network, window_table
+from streamguard.models.network import Network, window_table
 from streamguard_training.augment.chain import Augmenter
-from streamguard_training.augment.playback import GRADES
-from streamguard_training.augment.signals import Samples
+from streamguard_training.calibration.simulation import LONGEST_CALL, SimulatedCalls, Speech
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import Clip
-from streamguard_training.data.sampling import draw_weights
-from streamguard_training.fit.batches.targets import line_of
+from streamguard_training.fit.batches.loading import loaded
 from streamguard_training.fit.batches.trials import Trials, trials_of
 
-LONGEST_CALL = 36 * SAMPLE_RATE
 JUDGED_AFTER_S = (1, 2, 4, 8, 16, 28)  # of speech
 WINDOWS_PER_BATCH = 16
 
@@ -59,57 +52,29 @@ class Call:
 
 
 class Calls:
-    """A call is one speaker on one line. A clip that names no speaker is a call by itself, since
-    joining several voices would average away the errors that one voice makes all call long."""
-
-    def __init__(self, network: Network, clips: Sequence[Clip], cache: ClipCache) -> None:
+    def __init__(
+        self, network: Network, clips: Sequence[Clip], cache: ClipCache, workers: int = 0
+    ) -> None:
         self._network, self._clips, self._cache = network.eval(), clips, cache
-        self._weights = draw_weights(clips)
-        self._rng = np.random.default_rng([0, len(clips)])
-        self._gate = SpeechGate()
-        self._voices: dict[tuple[str, ...], list[Clip]] = defaultdict(list)
-        for clip in clips:
-            self._voices[_voice(clip)].append(clip)
+        self._workers, self._made = workers, 0
 
     def through(self, augmenter: Augmenter, count: int, replay: bool = False) -> Iterator[Call]:
         """With `replay`, half come from a loudspeaker, and the trials are of the replay output."""
-        rng = self._rng
-        for number, index in enumerate(rng.choice(len(self._clips), count, p=self._weights)):
-            clip, samples = self._clips[index], self._speech(self._clips[index], rng)
-            if played := replay and number % 2 == 1:
-                samples = augmenter.acoustics.play_back(
-                    samples, int(rng.integers(len(GRADES))), rng
-                )
-            voice = augmenter(samples, rng)
-            positive = played or clip.replayed if replay else clip.label == "spoof"
-            if windows := self._windows(voice.samples, positive, replay):
-                yield Call(clip, line_of(voice), windows)
-
-    def _speech(self, clip: Clip, rng: Generator) -> Samples:
-        parts = [self._cache.crop(clip, LONGEST_CALL, rng)]
-        others = [other for other in self._voices[_voice(clip)] if other != clip]
-        for index in rng.permutation(len(others)):
-            if (room := LONGEST_CALL - sum(part.size for part in parts)) < SAMPLE_RATE:
-                break
-            parts.append(self._cache.crop(others[index], room, rng))
-        return np.concatenate(parts)[rng.integers(min(parts[0].size, SAMPLE_RATE) // 4 + 1) :]
+        calls = SimulatedCalls(self._clips, self._cache, augmenter, self._network.features, replay)
+        numbers = range(self._made, self._made + count)
+        self._made += count
+        for speech in filter(None, loaded(calls, numbers, self._workers)):
+            yield Call(speech.clip, speech.line, self._windows(speech, replay))
 
     @torch.inference_mode()
-    def _windows(self, samples: Samples, positive: bool, replay: bool) -> Trials | None:
-        network = self._network
-        blocks = BlockCutter(network.features).push(samples, last=True)
-        places = np.flatnonzero(self._gate.find_speech([(GateState(), blocks)])[0])
-        if not places.size:
-            return None
+    def _windows(self, speech: Speech, replay: bool) -> Trials:
+        network, places, parts = self._network, speech.places, []
+        positive = speech.played_back if replay else speech.clip.label == "spoof"
         device = next(network.parameters()).device
-        encoded = network.encode(Inputs.of([blocks[place] for place in places]).to(device))
+        encoded = network.encode(speech.inputs.to(device))
         firsts = np.searchsorted(places, places - WINDOW_BLOCKS + 1)
-        spans, parts = (range(first, last + 1) for last, first in enumerate(firsts)), []
-        while some := list(islice(spans, WINDOWS_PER_BATCH)):
+        spans = (range(first, last + 1) for last, first in enumerate(firsts))
+        for some in batched(spans, WINDOWS_PER_BATCH, strict=False):
             output = network.classify(encoded, (table := window_table(some)).to(device))
             parts.append(trials_of(output, table, torch.full([len(some)], positive), replay))
         return Trials.joined(parts)
-
-
-def _voice(clip: Clip) -> tuple[str, ...]:
-    return clip.label, clip.repo, clip.system, clip.speaker or str(clip.path)

@@ -20,14 +20,25 @@ ACCUSED_SHARE = 0.01  # of genuine calls, by an alert or by their summary
 
 
 def calibrate_on_calls(
-    recipe: Recipe, network: Network, held_out: list[Clip], clips: Sequence[Clip], cache: ClipCache
+    recipe: Recipe,
+    network: Network,
+    held_out: list[Clip],
+    clips: Sequence[Clip],
+    cache: ClipCache,
+    workers: int = 0,
 ) -> Header:
     """`clips` supplies the noise, rooms and suppressors."""
     own = recipe.augmentation
-    count, calls = recipe.calibration_batches * recipe.batch, Calls(network, held_out, cache)
+    count, calls = (
+        recipe.calibration_batches * recipe.batch,
+        Calls(network, held_out, cache, workers),
+    )
     telephone = Augmentation(telephone=1, line_codecs=own.line_codecs, recorder=own.recorder)
+    meeting = Augmentation(
+        suppression=1, compression=0.5, suppressors=own.suppressors, wide_codecs=own.wide_codecs
+    )
     heard: list[Call] = []
-    for settings, one_in in ((Augmentation(), 6), (telephone, 3), (own, 2)):
+    for settings, one_in in ((Augmentation(), 6), (meeting, 6), (telephone, 3), (own, 3)):
         heard += calls.through(Augmenter(settings, clips, cache), max(count // one_in, 4))
     replays = None
     if network.abilities.detects_replay:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from streamguard.models.network import NO_BLOCK, Network
 from streamguard.models.store import Model
 from streamguard_training.console import console
 from streamguard_training.fit.batches.assembly import Batch
+from streamguard_training.fit.batches.loading import loaded
 from streamguard_training.fit.batches.trials import run_trials
 from streamguard_training.fit.blending import keep_for_blending
 from streamguard_training.fit.checkpoint import Checkpoint
@@ -51,9 +51,7 @@ def fit(
 
     steps = range(done + 1, recipe.steps + 1)
     numbers = [(step - 1) * replica.size + replica.rank + 1 for step in steps]
-    loader = torch.utils.data.DataLoader(
-        training, None, sampler=numbers, num_workers=workers, collate_fn=_as_it_is
-    )
+    loader = loaded(training, numbers, workers)
     shown = track(loader, "Training", console=console, disable=not replica.leads)
     learner, losses = replica.synchronised(network), []
     for step, number, batch in zip(steps, numbers, shown, strict=False):
@@ -94,7 +92,3 @@ def _teaching(teacher: Model, device: torch.device) -> Callable[[Batch], torch.T
         return torch.tensor(calibration.score(logits, speech_s), dtype=torch.float32, device=device)
 
     return scores
-
-
-def _as_it_is(batch: Any) -> Any:
-    return batch
