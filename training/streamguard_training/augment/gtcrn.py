@@ -63,9 +63,9 @@ def _with_neighbours(values: Tensor) -> Tensor:
 def _resized(values: Tensor, weights: Weights, upward: bool) -> Tensor:
     """Halves the bands, or doubles them."""
     convolve = functional.conv_transpose2d if upward else functional.conv2d
-    own = _within(weights, "conv")
-    groups = 2 if own["weight"].shape[:2] == (WIDTH, WIDTH // 2) else 1
-    values = _normed(convolve(values, **own, stride=(1, 2), padding=(0, 2), groups=groups), weights)
+    taps, bias = _within(weights, "conv").values()
+    groups = 2 if taps.shape[:2] == (WIDTH, WIDTH // 2) else 1
+    values = _normed(convolve(values, taps, bias, (1, 2), (0, 2), groups=groups), weights)
     return values.prelu(weights["act.weight"]) if "act.weight" in weights else values.tanh()
 
 
@@ -91,8 +91,8 @@ def _gated(values: Tensor, weights: Weights, reach: int, upward: bool) -> Tensor
 
 
 def _normed(values: Tensor, weights: Weights, name: str = "bn") -> Tensor:
-    keys = ("running_mean", "running_var", "weight", "bias")
-    return functional.batch_norm(values, *(weights[f"{name}.{key}"] for key in keys))
+    gain, shift, mean, variance, _ = _within(weights, name).values()
+    return functional.batch_norm(values, mean, variance, gain, shift)
 
 
 def _recurrent_path(values: Tensor, weights: Weights, path: str) -> Tensor:
