@@ -71,8 +71,7 @@ class Pooled(Network, Backbone):
         output = Output(self.head(pooled), replay)
         if self.line_head is None or self._lines is None:
             return output
-        # Detached, so that the encoder spends nothing on telling lines apart.
-        line = self.line_head(pooled.detach())
+        line = self.line_head(pooled)
         if self.training:
             return output._replace(line=line)
         chances = line.softmax(dim=1)

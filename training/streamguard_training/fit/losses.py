@@ -10,7 +10,7 @@ from streamguard.models.network import GENUINE, SPOOF, UNKNOWN, Network, Output,
 from streamguard.models.parts.layers import mean_or_zero
 from streamguard.settings import Settings
 
-LINE_WEIGHT = 0.1  # it reaches only its own head
+LINE_WEIGHT = 0.1  # enough for the encoder to notice a suppressor, and spend little on it
 
 Weight = Annotated[float, Field(ge=0)]
 

@@ -1,9 +1,9 @@
-# The fourth stage of the phase network: much more of a real neural suppressor.
+# The fourth stage of the phase network: much more of real neural suppressors.
 extends: coherence-3
 start_from: coherence
 seed: 41
 steps: 4000
-average_with: [2000, 2500, 3000, 3500]
+average_with: [2500, 3000, 3500]
 keep_start: 0
 reuse: 3
 loss:
@@ -11,6 +11,6 @@ loss:
   replay_weight: 0.2
 augmentation:
   suppression: 0.27
-  # DTLN stays out, to show whether the others generalise.
-  suppressors: [subtraction, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, mask, gtcrn, gtcrn, gtcrn, gtcrn, gtcrn, gtcrn, gtcrn]
+  # Neither GTCRN nor DTLN teaches enough about the other.
+  suppressors: [subtraction, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, gtcrn, gtcrn, gtcrn, gtcrn, dtln, dtln, dtln, dtln]
 validate_every: 1000
