@@ -2,8 +2,8 @@
 extends: coherence-3
 start_from: coherence
 seed: 41
-steps: 4000
-average_with: [2500, 3000, 3500]
+steps: 3700
+average_with: [2600, 3000, 3400]
 keep_start: 0
 reuse: 3
 loss:
