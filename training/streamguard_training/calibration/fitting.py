@@ -100,8 +100,12 @@ def minimise_cllr(trials: Trials, half_trust_s: float | None = None) -> Fit:
 
 
 def _balanced(trials: Trials) -> np.ndarray:
-    """Weights under which the length of a trial says nothing of its label."""
-    cells = 2 * np.log2(trials.speech_s * 2).round().astype(int) + trials.positive
+    """Weights under which neither the length of a trial nor its line says anything of its label.
+    Otherwise a clean recording would count against a voice, as most clean clips are fakes."""
+    kinds = np.log2(trials.speech_s * 2).round().astype(int)
+    if lines := trials.lines.shape[1]:
+        kinds = lines * kinds + trials.lines.argmax(axis=1)
+    cells = 2 * kinds + trials.positive
     counts = np.bincount(cells, minlength=cells.max() + 2)
     weights = np.minimum(counts[cells], counts[cells ^ 1]) / counts[cells]
     return np.asarray(2 * weights / max(weights.sum(), 1))

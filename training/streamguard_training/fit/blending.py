@@ -36,8 +36,8 @@ def blend(network: Network, recipe: Recipe, out: Path, batches: Iterable[Batch])
                 f"{_kept(out, step)} is missing or damaged; take {step} out of average_with"
             ) from error
     if recipe.start_from and recipe.keep_start:
-        start = network.inherited_weights(read_model(recipe.start_from).network)
-        _move(network, start, recipe.keep_start)
+        start = read_model(recipe.earlier_start or recipe.start_from).network
+        _move(network, network.inherited_weights(start), recipe.keep_start)
     for layer in network.train().modules():
         # A frozen encoder stays out of training, and keeps its own.
         if layer.training and isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):

@@ -14,7 +14,7 @@ from streamguard_training.fit.recipe import Recipe
 FORMAT_VERSION = "1"
 # These change nothing that is learnt, so a resumed run may choose them anew.
 REPORTING = {"checkpoint_every", "validate_every", "validation_batches", "calibration_batches"}
-AFTERWARDS = {"keep_start", "average_with"}
+AFTERWARDS = {"earlier_start", "keep_start", "average_with"}
 
 
 class Checkpoint:

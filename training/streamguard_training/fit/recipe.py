@@ -28,6 +28,7 @@ class Recipe(Settings):
     # Models, as --model takes them.
     start_from: str | None = None
     teacher: str | None = None
+    earlier_start: str | None = None  # what keep_start goes back to, if not start_from
     keep_start: float = Field(default=0, ge=0, lt=1)  # its share in the finished weights
     average_with: tuple[PositiveInt, ...] = ()  # steps whose weights count as the last one's do
     seed: int = Field(default=0, ge=0, lt=2**31)

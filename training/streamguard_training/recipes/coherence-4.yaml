@@ -1,10 +1,11 @@
 # The fourth stage of the phase network: much more of real neural suppressors.
+# Give the third with --from, and the second as earlier_start.
 extends: coherence-3
 start_from: coherence
 seed: 41
 steps: 3700
 average_with: [2600, 3000, 3400]
-keep_start: 0
+keep_start: 0.35
 reuse: 3
 loss:
   focal_alpha: 0.6
