@@ -1,4 +1,4 @@
-"""Held-out speech through each noise suppressor, among them DTLN, which no recipe trains on.
+"""Held-out speech through each noise suppressor.
 
 python benchmarks/suppressors.py CORPUS [CLIPS [SUPPRESSOR...]]
 

@@ -81,6 +81,14 @@ def test_a_line_that_erases_the_cues_is_not_trusted():
     assert scores == pytest.approx([-5, 0], abs=0.25)
 
 
+def test_a_line_that_mostly_fakes_came_by_accuses_nobody():
+    odd = np.arange(SPOOFED.size) // 2 % 10 == 0
+    lines, logits = np.eye(5)[np.where(SPOOFED ^ odd, 0, 3)], ratios(0)
+    given = Trials(lines * logits[:, None], lines, np.full(SPOOFED.size, 4.0), SPOOFED, logits)
+    fit = minimise_cllr(given)
+    assert abs(fit.line_offsets[0] - fit.line_offsets[3]) < 0.3
+
+
 def test_the_first_margin_is_the_least_that_leaves_no_early_alert_withdrawn():
     def call(*logits):
         return [WindowScore(0, logit, min(n, 8) / 2) for n, logit in enumerate(logits, 1)]

@@ -141,14 +141,17 @@ def test_a_damaged_checkpoint_is_named(manifest, tmp_path):
 
 
 def test_a_finished_run_can_move_back_towards_its_start(manifest, trained, tmp_path):
-    def head(share):
+    def head(share, *more):
         settings = [*SMALL, "steps=2", "batch=4", "optimiser.head_rate=0.1", f"keep_start={share}"]
-        recipe = read_recipe("tfparn", settings, str(trained / "model.safetensors"))
+        recipe = read_recipe("tfparn", [*settings, *more], str(trained / "model.safetensors"))
         return load_file(train(recipe, [manifest], tmp_path))["head.1.weight"].float()
 
     start, end = load_file(trained / "model.safetensors")["head.1.weight"].float(), head(0)
     assert (end - start).abs().max() > 0.01
     torch.testing.assert_close(head(0.25), end.lerp(start, 0.25), atol=1e-3, rtol=0)
+    other = (tmp_path / "model.safetensors").rename(tmp_path / "other")
+    blended = head(0.5, f"earlier_start={other}")
+    torch.testing.assert_close(blended, end.lerp(start, 0.125), atol=1e-3, rtol=0)
 
 
 def test_earlier_steps_weigh_as_much_as_the_last(manifest, tmp_path):

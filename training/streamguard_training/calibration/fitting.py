@@ -107,7 +107,8 @@ def _balanced(trials: Trials) -> np.ndarray:
         kinds = lines * kinds + trials.lines.argmax(axis=1)
     cells = 2 * kinds + trials.positive
     counts = np.bincount(cells, minlength=cells.max() + 2)
-    weights = np.minimum(counts[cells], counts[cells ^ 1]) / counts[cells]
+    # At least one, or labels that share no kind would leave nothing to fit.
+    weights = np.minimum(counts[cells], counts[cells ^ 1]).clip(min=1) / counts[cells]
     return np.asarray(2 * weights / max(weights.sum(), 1))
 
 
