@@ -1,4 +1,4 @@
-"""The noise suppressors of headsets, phones and meeting programs, as they really are."""
+"""The noise suppressors of headsets, phones and meeting programs, and a likeness of them."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -29,10 +29,8 @@ def calibrate_on_calls(
 ) -> Header:
     """`clips` supplies the noise, rooms and suppressors."""
     own = recipe.augmentation
-    count, calls = (
-        recipe.calibration_batches * recipe.batch,
-        Calls(network, held_out, cache, workers),
-    )
+    count = recipe.calibration_batches * recipe.batch
+    calls = Calls(network, held_out, cache, workers)
     telephone = Augmentation(telephone=1, line_codecs=own.line_codecs, recorder=own.recorder)
     meeting = Augmentation(
         suppression=1, compression=0.5, suppressors=own.suppressors, wide_codecs=own.wide_codecs

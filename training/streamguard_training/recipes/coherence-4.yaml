@@ -1,7 +1,6 @@
 # The fourth stage of the phase network: much more of real neural suppressors.
 # Give the third with --from, and the second as earlier_start.
 extends: coherence-3
-start_from: coherence
 seed: 41
 steps: 3700
 average_with: [2600, 3000, 3400]
@@ -12,6 +11,6 @@ loss:
   replay_weight: 0.2
 augmentation:
   suppression: 0.27
-  # Neither GTCRN nor DTLN teaches enough about the other.
+  # GTCRN alone does not teach enough about DTLN.
   suppressors: [subtraction, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, gtcrn, gtcrn, gtcrn, gtcrn, dtln, dtln, dtln, dtln]
 validate_every: 1000
