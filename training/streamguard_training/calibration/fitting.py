@@ -13,7 +13,7 @@ from streamguard.models.store import Header
 from streamguard_training.fit.batches.trials import Trials
 
 FALSE_ALARM_SHARE = 0.005  # of genuine trials, flagged
-MISS_SHARE = 0.05  # of spoofed trials, cleared
+MISS_SHARE = 0.04  # of spoofed trials, cleared
 WORST_MISS_SHARE = 0.08  # of those on any one channel
 FEWEST_ON_A_CHANNEL = 50  # with fewer spoofed trials, that share would be one or two of them
 LIVE_DOUBTED_SHARE = 0.05  # of live voices, taken for a loudspeaker

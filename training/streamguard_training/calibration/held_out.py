@@ -32,12 +32,14 @@ def calibrate_on_calls(
     count = recipe.calibration_batches * recipe.batch
     calls = Calls(network, held_out, cache, workers)
     telephone = Augmentation(telephone=1, line_codecs=own.line_codecs, recorder=own.recorder)
+    voice_note = Augmentation(compression=1, wide_codecs=own.wide_codecs)
     meeting = Augmentation(
         suppression=1, compression=0.5, suppressors=own.suppressors, wide_codecs=own.wide_codecs
     )
     heard: list[Call] = []
-    for settings, one_in in ((Augmentation(), 6), (meeting, 6), (telephone, 3), (own, 3)):
-        heard += calls.through(Augmenter(settings, clips, cache), max(count // one_in, 4))
+    sevenths = (Augmentation(), 1), (voice_note, 1), (meeting, 1), (telephone, 2), (own, 2)
+    for settings, share in sevenths:
+        heard += calls.through(Augmenter(settings, clips, cache), max(count * share // 7, 4))
     replays = None
     if network.abilities.detects_replay:
         played = calls.through(Augmenter(own, clips, cache), max(count // 4, 8), replay=True)

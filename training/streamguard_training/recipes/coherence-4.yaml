@@ -14,3 +14,4 @@ augmentation:
   # GTCRN alone does not teach enough about DTLN.
   suppressors: [subtraction, afftdn, speex, webrtc, webrtc, rnnoise, rnnoise, gtcrn, gtcrn, gtcrn, gtcrn, dtln, dtln, dtln, dtln]
 validate_every: 1000
+calibration_batches: 75
