@@ -77,7 +77,7 @@ def test_its_recipe_moves_the_adapters_and_encodes_each_batch_once(small, manife
         recipe = read_recipe("wav2vec", [*sizes, f"steps={steps}"])
         path = train(recipe, [manifest], tmp_path / out, tmp_path / "cache", "cpu")
     assert load_file(path)["layers.0.narrow.up.weight"].abs().max() > 0
-    assert len(list(tmp_path.glob("cache/encoded-*/*"))) == 4  # two to train on, two held out
+    assert len(list(tmp_path.glob("cache/encoded-*/*/*"))) == 4  # two to train on, two held out
 
 
 def test_a_wrong_encoder_is_explained(small, tmp_path):

@@ -27,6 +27,8 @@ SMALL = ["network.layers=1", "steps=24", "batch=8", "checkpoint_every=4", "augme
 SHORT_CHECKS = ["validation_batches=2", "calibration_batches=4"]
 SMALL += [*SHORT_CHECKS, "held_out.repos=[held]", "teacher=null", "start_from=null"]
 SMALL += ["network.dropout=0.1", "optimiser.muon_rate=2e-3"]
+CACHED = [*SHORT_CHECKS, "steps=6", "batch=6", "cached_batches=2", "held_out.repos=[held]"]
+CACHED += ["augmentation={}"]
 
 
 def train_words(manifest, out):
@@ -113,15 +115,24 @@ def test_a_switch_changes_what_is_learnt(manifest, tmp_path, override):
 
 
 def test_a_frozen_encoder_runs_once_for_each_cached_batch(manifest, tmp_path):
-    small = [*SHORT_CHECKS, "steps=6", "batch=6", "cached_batches=2", "held_out.repos=[held]"]
     written = []
     for variant in ("six_tokens", "single_query"):
-        recipe = read_recipe("mosaic", [*small, f"network.variant={variant}"])
+        recipe = read_recipe("mosaic", [*CACHED, f"network.variant={variant}"])
         model = read_model(train(recipe, [manifest], tmp_path / variant, tmp_path / "cache"))
-        written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*")})
+        written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*/*")})
     assert written[0] and written[0] == written[1]
     ours, theirs = model.network.encoder.members[1], read_model("fused").network.members[1]
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+
+
+def test_a_resumed_run_finds_its_cached_batches(manifest, tmp_path, monkeypatch):
+    save = Checkpoint.save  # only of step 3, as if the run had been killed after it
+    monkeypatch.setattr(Checkpoint, "save", lambda self, step: step == 3 and save(self, step))
+    written = []
+    for _ in range(2):
+        train(read_recipe("mosaic", [*CACHED, "checkpoint_every=3"]), [manifest], tmp_path)
+        written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*/*")})
+    assert written[0] and written[0] == written[1]
 
 
 def test_a_model_of_another_shape_cannot_be_started_from(manifest, tmp_path):

@@ -1,7 +1,7 @@
 """The batches that a run draws from its clips: to train on, and to validate."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -53,7 +53,9 @@ class Crops:
         batches = Batches(recipe, self._features, takes)
         if not recipe.cached_batches:
             return batches
-        folder = self._cache.folder / f"encoded-{_digest(identity, *self._encoder())}"
+        # Only these add to a batch, so that runs which differ elsewhere share the result.
+        encoder = recipe.network.model_dump_json(include={"architecture", "encoder"})
+        folder = self._cache.folder / f"encoded-{_digest(identity, encoder)}"
         return EncodedBatches(batches, recipe.cached_batches, self._network, folder)
 
     def held_out(self, speech: Sequence[Clip], **changes: Any) -> torch.utils.data.Dataset[Batch]:
@@ -64,13 +66,6 @@ class Crops:
         """Changes with any of these clips, their labels, or the sounds that are mixed in."""
         clips = (*speech, *(other for other in self._clips if not other.is_speech))
         return _digest(*(f"{c.label} {c.repo} {c.system} {self._cache.key(c)}" for c in clips))
-
-    def _encoder(self) -> Iterator[str]:
-        """All that it adds to a batch, so that runs which differ elsewhere share the result."""
-        yield self._recipe.network.model_dump_json(include={"architecture", "encoder"})
-        for backbone in self._network.backbones():
-            for weight in (each for each in backbone.parameters() if not each.requires_grad):
-                yield hashlib.sha256(weight.detach().cpu().numpy().tobytes()).hexdigest()
 
 
 def _digest(*parts: str) -> str:

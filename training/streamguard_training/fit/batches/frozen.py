@@ -1,5 +1,6 @@
 """Batches that have passed through a frozen encoder, kept on disk so that this happens once."""
 
+import hashlib
 import os
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +15,22 @@ from streamguard_training.fit.batches.assembly import Batch, Batches
 
 
 class EncodedBatches(torch.utils.data.Dataset[Batch]):
-    """The first `count` of some batches, over and over. `folder` must be theirs alone."""
+    """The first `count` of some batches, over and over. `parent` must be theirs alone."""
 
-    def __init__(self, batches: Batches, count: int, network: Network, folder: Path) -> None:
+    def __init__(self, batches: Batches, count: int, network: Network, parent: Path) -> None:
         if not network.abilities.has_frozen_encoder:
             raise TrainingError("cached_batches needs a frozen encoder; remove it from the recipe")
-        folder.mkdir(parents=True, exist_ok=True)
-        self._batches, self._count, self._network, self._folder = batches, count, network, folder
+        self._batches, self._count, self._network, self._parent = batches, count, network, parent
+
+    @cached_property
+    def _folder(self) -> Path:
+        """Named by the encoder's weights at first use, when a resumed run has restored them."""
+        digest = hashlib.sha256()
+        for backbone in self._network.backbones():
+            for weight in (each for each in backbone.parameters() if not each.requires_grad):
+                digest.update(weight.detach().cpu().numpy().tobytes())
+        (folder := self._parent / digest.hexdigest()[:16]).mkdir(parents=True, exist_ok=True)
+        return folder
 
     @cached_property
     def _encoder(self) -> Network:
