@@ -57,7 +57,7 @@ def push(folder: Path, given: argparse.Namespace) -> Rows:
 
 
 def models(folder: Path, given: argparse.Namespace) -> Rows:
-    for name in (*shipped_models(), f"{MODEL}+mosaic"):
+    for name in (*shipped_models(), "coherence-4+mosaic"):
         yield f"stream.push with {name}", one_stream(name, 6, 16_000)
 
 

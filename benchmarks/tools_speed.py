@@ -19,6 +19,9 @@ from streamguard_training.fit.recipe import read_recipe
 from streamguard_training.fit.start import initial_network
 from streamguard_training.metrics import Ranking
 
+# The neural suppressors' weights come only with the corpus.
+SMALL = ["batch=16", "teacher=null", "cached_batches=0", "augmentation.suppressors=[afftdn]"]
+
 
 def costs(folder: Path) -> Iterator[tuple[str, float]]:
     clips = [Clip(folder / f"clip-{n}.wav", ("genuine", "spoof")[n % 2]) for n in range(60)]
@@ -31,7 +34,7 @@ def costs(folder: Path) -> Iterator[tuple[str, float]]:
         soundfile.write(path := folder / "explained.wav", speech(seconds, 16_000), 16_000)
         yield f"explain, {seconds} s", cpu_seconds(partial(explainer.recording, path), 1) / seconds
     for name in ("coherence", "tfparn-2", "mosaic", "spaarsist"):
-        recipe = read_recipe(name, ["batch=16", "teacher=null", "cached_batches=0"])
+        recipe = read_recipe(name, SMALL)
         network = initial_network(recipe).train()
         batches = Crops(recipe, network, clips, ClipCache(folder / "cache")).source(clips)
 

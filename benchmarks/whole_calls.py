@@ -12,6 +12,7 @@ import numpy as np
 import soundfile
 
 import streamguard
+from common import MODEL
 from streamguard_training.augment.chain import Augmentation, Augmenter
 from streamguard_training.data.cache import ClipCache
 from streamguard_training.data.manifest import read_manifests
@@ -70,7 +71,7 @@ class Recordings:
 
 
 def main(corpus: Path, seed: int, path: Path) -> None:
-    recordings, detector = Recordings(corpus, seed), streamguard.load()
+    recordings, detector = Recordings(corpus, seed), streamguard.load(MODEL)
 
     def scan(samples: np.ndarray):
         soundfile.write(path, samples, RATE)

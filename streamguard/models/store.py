@@ -23,7 +23,7 @@ from streamguard.settings import Settings
 FORMAT_VERSION = "2"
 FOLDER = Path(__file__).parents[1] / "weights"
 DEFAULT = "coherence"
-LENT_PREFIX = "encoder."  # under which a shipped back end finds its lender's weights
+LENT_PREFIX = "encoder.members.0."  # under which a shipped back end finds its lender's weights
 
 Weights = dict[str, torch.Tensor]
 
@@ -43,7 +43,7 @@ class Model:
 
 
 def shipped_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(FOLDER.glob("*.safetensors"))}
+    return dict(sorted((path.stem, path) for path in FOLDER.glob("*.safetensors")))
 
 
 def round_as_stored(network: Network) -> None:

@@ -166,6 +166,7 @@ def test_help_does_not_import_torch():
 def test_models_are_listed():
     assert [line.split()[0] for line in command("models").stdout.splitlines()] == [
         "coherence",
+        "coherence-4",
         "fused",
         "mosaic",
         "spaarsist",

@@ -58,14 +58,14 @@ def test_every_shipped_model_streams_the_same_in_any_packets(name, synthetic):
     detector = streamguard.load(name, "cpu")
     verdicts, summary = run_stream(detector, [synthetic])
     assert_same_verdicts(run_stream(detector, packets(synthetic, 0))[0], verdicts)
-    assert (summary.replay_score is not None) == (name in ("coherence", "fused", "mosaic"))
+    assert (summary.replay_score is not None) == (name not in ("spaarsist", "tfparn"))
     assert (verdicts[-1].reconstruction_error is not None) == (name == "mosaic")
     assert shipped_models()[name].stat().st_size <= 30e6
 
 
-def test_the_shipped_back_ends_share_the_fused_models_encoders():
-    alone = [multiply_adds(read_model(name).network) for name in ("fused", "mosaic")]
-    assert multiply_adds(read_model("fused+mosaic").network) < 0.6 * sum(alone)
+def test_a_back_end_and_its_lender_run_their_encoder_once():
+    alone = [multiply_adds(read_model(name).network) for name in ("coherence-4", "mosaic")]
+    assert multiply_adds(read_model("coherence-4+mosaic").network) < 0.6 * sum(alone)
 
 
 def test_each_shipped_encoder_is_stored_once_and_a_copy_is_whole(tmp_path):

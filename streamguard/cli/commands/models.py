@@ -10,7 +10,7 @@ def models() -> None:
         model = read_model(name)
         parameters = sum(weight.numel() for weight in model.network.parameters())
         print(
-            f"{name:10} {parameters:10,} parameters {multiply_adds(model.network) / 1e6:6,.0f} M "
+            f"{name:11} {parameters:10,} parameters {multiply_adds(model.network) / 1e6:6,.0f} M "
             f"multiply-adds/s  {model.header.calibration.thresholds()}"
             f"{'  (default)' if name == DEFAULT else ''}"
         )

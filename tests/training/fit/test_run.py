@@ -121,7 +121,7 @@ def test_a_frozen_encoder_runs_once_for_each_cached_batch(manifest, tmp_path):
         model = read_model(train(recipe, [manifest], tmp_path / variant, tmp_path / "cache"))
         written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*/*")})
     assert written[0] and written[0] == written[1]
-    ours, theirs = model.network.encoder.members[1], read_model("fused").network.members[1]
+    ours, theirs = model.network.encoder.members[0], read_model("coherence-4").network
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
 
 

@@ -1,31 +1,30 @@
-# MOSAIC's first stage on the two encoders of `fused`: a quarter of an hour on one core.
-extends: parts/corpus.yaml
+# MOSAIC's first stage on the encoder of `coherence-4`.
+extends: parts/back-end.yaml
 network:
   architecture: mosaic
   replay: true
   encoder:
     source: own
     members:
-      - {architecture: blockwise, replay: true}
       - architecture: coherence
-        spectrum: {n_fft: 512, length: 400, window: hann, bands: 80}
+        features: {averaged: true}
+        more_phases:
+          - {averaged: true, length: 1024, edges_hz: [62, 312, 562, 875, 1250, 1750, 2400, 3400]}
+          - {averaged: true, length: 256, edges_hz: [62, 437, 875, 1375, 2000, 2750, 3500, 5000, 6625]}
+        spectrum: {averaged: true, n_fft: 512, length: 400, window: hann, bands: 80}
         width: 320
         layers: 4
         dilation: 2
         replay: true
+        lines: {}
     layers: 5
-start_from: fused
 seed: 42
-steps: 600
-batch: 64
-cached_batches: 150
+steps: 1500
+cached_batches: 500
 optimiser:
   learning_rate: 3.0e-4
   weight_decay: 1.0e-4
 loss:
-  pairwise_weight: 0
-validate_every: 600
-validation_batches: 2
-calibration_batches: 12
-playback: 0.08
-imitations: 0.1
+  focal_gamma: 2
+validate_every: 500
+calibration_batches: 16
