@@ -19,9 +19,6 @@ from streamguard_training.fit.recipe import read_recipe
 from streamguard_training.fit.start import initial_network
 from streamguard_training.metrics import Ranking
 
-# The neural suppressors' weights come only with the corpus.
-SMALL = ["batch=16", "teacher=null", "cached_batches=0", "augmentation.suppressors=[afftdn]"]
-
 
 def costs(folder: Path) -> Iterator[tuple[str, float]]:
     clips = [Clip(folder / f"clip-{n}.wav", ("genuine", "spoof")[n % 2]) for n in range(60)]
@@ -33,8 +30,8 @@ def costs(folder: Path) -> Iterator[tuple[str, float]]:
     for seconds in (4, 40):
         soundfile.write(path := folder / "explained.wav", speech(seconds, 16_000), 16_000)
         yield f"explain, {seconds} s", cpu_seconds(partial(explainer.recording, path), 1) / seconds
-    for name in ("coherence", "tfparn-2", "mosaic", "spaarsist"):
-        recipe = read_recipe(name, SMALL)
+    for name in ("coherence", "tfparn", "mosaic", "spaarsist"):
+        recipe = read_recipe("finetune", ["batch=16"], name)
         network = initial_network(recipe).train()
         batches = Crops(recipe, network, clips, ClipCache(folder / "cache")).source(clips)
 
@@ -42,7 +39,7 @@ def costs(folder: Path) -> Iterator[tuple[str, float]]:
             batch = batches[1]
             recipe.loss(network, batch.output(network), batch.targets).backward()
 
-        yield f"training {name}: batch and gradients", cpu_seconds(step, 1) / (16 * recipe.crop_s)
+        yield f"finetune {name}: batch and gradients", cpu_seconds(step, 1) / (16 * recipe.crop_s)
 
 
 def metrics() -> None:
