@@ -31,6 +31,10 @@ CACHED = [*SHORT_CHECKS, "steps=6", "batch=6", "cached_batches=2", "held_out.rep
 CACHED += ["augmentation={}"]
 
 
+def cached_batches(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("cache/encoded-*/*/*")}
+
+
 def train_words(manifest, out):
     overrides = [word for override in SMALL for word in ("--set", override)]
     return ["train", "tfparn", "--manifest", manifest, "--out", out, "--threads", "1", *overrides]
@@ -119,7 +123,7 @@ def test_a_frozen_encoder_runs_once_for_each_cached_batch(manifest, tmp_path):
     for variant in ("six_tokens", "single_query"):
         recipe = read_recipe("mosaic", [*CACHED, f"network.variant={variant}"])
         model = read_model(train(recipe, [manifest], tmp_path / variant, tmp_path / "cache"))
-        written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*/*")})
+        written.append(cached_batches(tmp_path))
     assert written[0] and written[0] == written[1]
     ours, theirs = model.network.encoder.members[0], read_model("coherence-4").network
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
@@ -131,7 +135,7 @@ def test_a_resumed_run_finds_its_cached_batches(manifest, tmp_path, monkeypatch)
     written = []
     for _ in range(2):
         train(read_recipe("mosaic", [*CACHED, "checkpoint_every=3"]), [manifest], tmp_path)
-        written.append({p: p.stat().st_mtime_ns for p in tmp_path.glob("cache/encoded-*/*/*")})
+        written.append(cached_batches(tmp_path))
     assert written[0] and written[0] == written[1]
 
 
