@@ -18,11 +18,11 @@ from streamguard_training.data.manifest import read_manifests
 
 @pytest.fixture(scope="module")
 def store(detector, genuine, synthetic, tmp_path_factory):
-    """One of three genuine callers raised an alert, and twenty spoofs were cleared."""
+    """One of three genuine callers raised an alert, and 24 of 25 spoofs were cleared."""
     url = f"sqlite:///{tmp_path_factory.mktemp('desk')}/calls.db"
     prompt, late_fake = [genuine, synthetic], [np.concatenate([genuine, genuine, synthetic])]
     calls = [("genuine", [genuine]), ("genuine", prompt), ("genuine", [synthetic])]
-    calls += [("spoof", late_fake), *[("spoof", [genuine[:48_000]])] * 20, (None, [synthetic])]
+    calls += [("spoof", late_fake), *[("spoof", [genuine[:48_000]])] * 24, (None, [synthetic])]
     with serving(detector, store=url, keep_audio="alerts") as server:
         for truth, legs in calls:
             server.play("c", *legs)
@@ -50,7 +50,7 @@ def test_the_thresholds_spare_the_reviewed_callers(store, detector, genuine, syn
 def test_a_prompt_on_the_other_leg_does_not_raise_the_threshold(store, tmp_path):
     header = calibrate_from_reviews("default", store, 0.5, tmp_path / "new")
     assert (
-        header.calibration.spoof_at < 2 and "1 of 3 genuine ones and 1 of 21" in header.error_rates
+        header.calibration.spoof_at < 2 and "1 of 3 genuine ones and 1 of 25" in header.error_rates
     )
     assert read_model(tmp_path / "new").header == header
 
@@ -59,7 +59,7 @@ def test_too_few_reviews_another_models_scores_and_no_store_are_refused(store, t
     own, out = "default", tmp_path / "new"
     with pytest.raises(TrainingError, match=r"takes 49 genuine .* not 3"):
         calibrate_from_reviews(own, store, 0.02, out)
-    with pytest.raises(TrainingError, match=r"24 by coherence .* give that one as --model"):
+    with pytest.raises(TrainingError, match=r"28 by coherence .* give that one as --model"):
         calibrate_from_reviews("fused", store, 0.5, out)
     with pytest.raises(SettingsError, match="no such file"):
         calibrate_from_reviews(own, f"sqlite:///{tmp_path}/mistyped.db", 0.5, out)

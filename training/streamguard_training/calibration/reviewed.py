@@ -15,8 +15,8 @@ from streamguard.server.store import reviews
 from streamguard.server.store.database import Database
 from streamguard.server.store.records import Truth
 from streamguard_training.calibration.alarms import LOWEST_THRESHOLD, allowed_alarms
+from streamguard_training.calibration.fitting import MISS_SHARE
 
-MISS_SHARE = 0.05  # of reviewed spoofs, cleared
 STEP = 0.01  # by which a threshold clears the score that sets it
 
 
