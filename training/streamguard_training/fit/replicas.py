@@ -29,7 +29,7 @@ class Replica:
             return network
         # A network's switches can leave a part of it out of the loss.
         return DistributedDataParallel(
-            network, broadcast_buffers=False, find_unused_parameters=True
+            network, forward_sync_buffers=False, find_unused_parameters=True
         )
 
     def check_same_step(self, step: int) -> bool:
