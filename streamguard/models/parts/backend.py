@@ -75,6 +75,6 @@ class BackEnd(Network):
         return self.encoder.backbones()
 
     def inherited_weights(self, source: Network) -> dict[str, Tensor]:
-        if isinstance(source, BackEnd):
+        if isinstance(source, type(self)):
             return source.state_dict()
         return nn.ModuleList(source.backbones()).state_dict(prefix="encoder.members.")

@@ -45,9 +45,9 @@ class Pooled(Network, Backbone):
 
     def add_head(self, width: int, settings: PooledSettings) -> None:
         dropout, replay, lines = settings.dropout, settings.replay, settings.lines
-        self._per_frame = list(self.children())
+        self.settings, self._per_frame = settings, list(self.children())
         self.abilities = Abilities(scores_single_blocks=True, detects_replay=replay)
-        self.width, self.row_width, self._lines = width, 1 + width, lines
+        self.width, self.row_width = width, 1 + width
         self.norm = nn.LayerNorm(width)
         self.attention = attention_scorer(width)
         self.head = classifier(width, dropout)
@@ -69,14 +69,14 @@ class Pooled(Network, Backbone):
         pooled = (shares.softmax(dim=1) * blocks[..., 1:]).sum(dim=1)
         replay = None if self.replay_head is None else self.replay_head(pooled)[:, 0]
         output = Output(self.head(pooled), replay)
-        if self.line_head is None or self._lines is None:
+        if self.line_head is None or (lines := self.settings.lines) is None:
             return output
         line = self.line_head(pooled)
         if self.training:
             return output._replace(line=line)
         chances = line.softmax(dim=1)
         terms = chances * output.spoof[:, None]
-        slopes, offsets = terms.new_tensor([self._lines.slopes, self._lines.offsets])
+        slopes, offsets = terms.new_tensor([lines.slopes, lines.offsets])
         logits = functional.pad((terms @ slopes + chances @ offsets)[:, None], (1, 0))
         return Output(logits, replay, terms=terms, line=line)
 

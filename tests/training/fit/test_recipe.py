@@ -1,7 +1,10 @@
 import pytest
+import torch
 
 from streamguard.errors import SettingsError
+from streamguard.models.store import read_model
 from streamguard_training.fit.recipe import SHIPPED, read_recipe
+from streamguard_training.fit.start import initial_network
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
@@ -33,6 +36,17 @@ def test_a_recipe_extends_another_key_by_key(tmp_path):
     (tmp_path / "base.yaml").write_text("extends: mine.yaml")
     with pytest.raises(SettingsError, match=r"mine\.yaml extends itself"):
         read_recipe(str(tmp_path / "mine.yaml"))
+
+
+@pytest.mark.parametrize(
+    "source, widths", [("coherence", [320]), ("spaarsist", [320]), ("fused", [384, 320])]
+)
+def test_a_back_end_listens_through_whatever_it_starts_from(source, widths):
+    network = initial_network(read_recipe("mosaic", [], source))
+    lent = read_model(source).network.backbones()
+    assert [member.width for member in network.backbones()] == widths
+    for ours, theirs in zip(network.backbones(), lent, strict=True):
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
 
 
 def test_every_recipe_for_the_corpus_holds_out_the_same_clips():

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from streamguard.audio.timing import BLOCK_S, WINDOW_S
 from streamguard.errors import SettingsError
 from streamguard.models.architecture import NetworkSettings
+from streamguard.models.parts.pooled import Pooled
 from streamguard.models.parts.published import Published
 from streamguard.models.store import read_model
 from streamguard.settings import Settings, describe, parse_yaml, read_yaml
@@ -66,20 +67,33 @@ def read_recipe(
 ) -> Recipe:
     """A shipped recipe, a file or a checkpoint's, with overrides such as `batch=16`.
 
-    Without an architecture, the network is that of the model in `start_from`.
+    What the network leaves unsaid comes from the model in `start_from`.
     """
     path = _locate(name_or_path, Path())
     settings = _saved_in(path) if path.suffix == ".safetensors" else _extended(path, ())
     for override in overrides:
         _apply(settings, override)
     settings |= {"start_from": start_from} if start_from else {}
-    changes, source = settings.get("network", {}), settings.get("start_from")
-    if isinstance(source, str) and isinstance(changes, dict) and "architecture" not in changes:
-        settings["network"] = read_model(source).header.network.model_dump() | changes
+    network, source = settings.get("network", {}), settings.get("start_from")
+    if isinstance(source, str) and isinstance(network, dict):
+        settings["network"] = _completed(network, source)
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
         raise SettingsError(f"{path}: {describe(error)}") from error
+
+
+def _completed(network: dict[str, Any], source: str) -> dict[str, Any]:
+    """With the architecture of the model `source`, or its encoders, if they are not named."""
+    if "architecture" not in network:
+        return read_model(source).header.network.model_dump() | network
+    match network.get("encoder"):
+        case {"source": "own"} as encoder if "members" not in encoder:
+            backbones = read_model(source).network.backbones()
+            if not (members := [each.settings for each in backbones if isinstance(each, Pooled)]):
+                raise SettingsError(f"{source} has no encoder to lend; give another with --from")
+            return network | {"encoder": encoder | {"members": members}}
+    return network
 
 
 def _locate(name_or_path: str, folder: Path) -> Path:
