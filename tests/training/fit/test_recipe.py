@@ -1,7 +1,9 @@
 import pytest
 import torch
 
+from helpers import saved
 from streamguard.errors import SettingsError
+from streamguard.models.architectures.tfparn import TfparnSettings
 from streamguard.models.store import read_model
 from streamguard_training.fit.recipe import SHIPPED, read_recipe
 from streamguard_training.fit.start import initial_network
@@ -47,6 +49,12 @@ def test_a_back_end_listens_through_whatever_it_starts_from(source, widths):
     assert [member.width for member in network.backbones()] == widths
     for ours, theirs in zip(network.backbones(), lent, strict=True):
         torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+
+
+def test_a_model_with_no_encoder_to_lend_is_named(tmp_path):
+    path = saved(tmp_path / "plain", TfparnSettings(layers=1))
+    with pytest.raises(SettingsError, match="plain has no encoder to lend"):
+        read_recipe("mosaic", [], str(path))
 
 
 def test_every_recipe_for_the_corpus_holds_out_the_same_clips():

@@ -87,13 +87,13 @@ def _completed(network: dict[str, Any], source: str) -> dict[str, Any]:
     """With the architecture of the model `source`, or its encoders, if they are not named."""
     if "architecture" not in network:
         return read_model(source).header.network.model_dump() | network
-    match network.get("encoder"):
-        case {"source": "own"} as encoder if "members" not in encoder:
-            backbones = read_model(source).network.backbones()
-            if not (members := [each.settings for each in backbones if isinstance(each, Pooled)]):
-                raise SettingsError(f"{source} has no encoder to lend; give another with --from")
-            return network | {"encoder": encoder | {"members": members}}
-    return network
+    encoder = network.get("encoder")
+    if not isinstance(encoder, dict) or encoder.get("source") != "own" or "members" in encoder:
+        return network
+    backbones = read_model(source).network.backbones()
+    if not (members := [each.settings for each in backbones if isinstance(each, Pooled)]):
+        raise SettingsError(f"{source} has no encoder to lend; give another with --from")
+    return network | {"encoder": encoder | {"members": members}}
 
 
 def _locate(name_or_path: str, folder: Path) -> Path:
